@@ -1,0 +1,186 @@
+"""Calls a user's model on a graph, and leaves both as they were."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from gnnscope.errors import ModelError, RefusalError
+from gnnscope.model.isolation import Guard, RandomState, evaluating
+from gnnscope.model.signature import call_by_name
+
+Forward = Callable[[Any, Any], Any]
+
+_DROPOUT_NOTE = (
+    "The model applies dropout even in eval mode (to_hetero freezes `training=self.training`, "
+    "and F.dropout defaults to training=True). It was switched off while explaining."
+)
+
+
+class ModelRunner:
+    """A model, or a plain function, as a function from a `Data`, `Batch` or `HeteroData`.
+
+    Each call runs in eval mode, without gradients, on the model's device and in its precision.
+    `notes` gathers what the user should be told about how the model was run.
+    """
+
+    def __init__(self, model: Any, forward: Forward | None = None) -> None:
+        if not callable(model) and forward is None:
+            raise ModelError(
+                f"The model is a {type(model).__name__}, which cannot be called. Pass a "
+                "torch.nn.Module (a state_dict must first be loaded into one) or a function."
+            )
+        self.model = getattr(model, "_orig_mod", model)  # torch.compile hides the signature
+        self.notes: list[str] = []
+        self._forward = forward or call_by_name(self.model)
+        self._roots = [*_modules_behind(self.model), *_modules_behind(forward)]
+        self._known_repeatable = False
+        own = isinstance(self.model, Module)
+        weight = next((t for t in self._weights() if own and t.is_floating_point()), None)
+        self.device = None if weight is None else weight.device
+        self.dtype = None if weight is None else weight.dtype
+
+    def modules(self) -> list[Module]:
+        return list(dict.fromkeys(module for root in self._roots for module in root.modules()))
+
+    def prepare(self, data: Any) -> Any:
+        """A shallow copy of `data` as the model takes it. Tensors that already fit are shared."""
+        data = copy.copy(data)
+        for store in data.stores:
+            for key, value in list(store.items()):
+                if isinstance(value, Tensor):
+                    store[key] = self._fit(key, value)
+        return data
+
+    def __call__(self, data: Any, within: AbstractContextManager[Any] | None = None) -> Any:
+        """The model's output as it returns it. `within` is entered around the forward pass."""
+        data = self.prepare(data)
+        with self._keeping_random_state() as state:
+            output = self._run(data, within)
+            if not self._known_repeatable and state.has_advanced():
+                self._compare_runs(output, self._run(data))
+        return output
+
+    def scores(self, batch: Any) -> Tensor:
+        """The output for a `Batch` of graphs, checked, as `[graphs, columns]`."""
+        return as_rows(self(batch), batch.num_graphs, "graph")
+
+    def check_repeatable(self, data: Any) -> None:
+        """Refuse a model that is random by any means, a generator of its own included."""
+        data = self.prepare(data)
+        with self._keeping_random_state():
+            self._compare_runs(self._run(data), self._run(data))
+
+    @contextmanager
+    def isolated(self, data: Any) -> Iterator[Guard]:
+        """The conditions of a call, for code that runs the model's layers one by one."""
+        inputs = [value for store in data.stores for value in store.values()]
+        guard = Guard(lambda: chain(self._weights(), (v for v in inputs if isinstance(v, Tensor))))
+        with evaluating(self._roots), torch.no_grad():
+            try:
+                yield guard
+            finally:
+                guard.undo_writes()
+                if guard.stopped_dropout and _DROPOUT_NOTE not in self.notes:
+                    self.notes.append(_DROPOUT_NOTE)
+
+    def _run(self, data: Any, within: AbstractContextManager[Any] | None = None) -> Any:
+        with self.isolated(data) as guard:
+            with guard, within or nullcontext():
+                output = self._forward(self.model, copy.copy(data))
+            # The output may share memory with a tensor that is about to be restored.
+            return tree_map_only(Tensor, torch.clone, output) if guard.saw_writes else output
+
+    @contextmanager
+    def _keeping_random_state(self) -> Iterator[RandomState]:
+        state = RandomState(self.device)
+        try:
+            yield state
+        finally:
+            state.restore()
+
+    def _compare_runs(self, first: Any, second: Any) -> None:
+        for a, b in zip(tree_leaves(first), tree_leaves(second), strict=False):
+            if hasattr(a, "__array__") and not close(torch.as_tensor(a), torch.as_tensor(b)):
+                raise RefusalError(
+                    "The model stays random in eval mode: two runs on the same input gave "
+                    "different outputs. Draw noise or samples only `if self.training`."
+                )
+        self._known_repeatable = True
+
+    def _weights(self) -> Iterable[Tensor]:
+        return (t for root in self._roots for t in chain(root.parameters(), root.buffers()))
+
+    def _fit(self, key: str, value: Tensor) -> Tensor:
+        if value.is_floating_point():
+            return value.to(device=self.device, dtype=self.dtype if key != "y" else None)
+        is_index = key.endswith("_index") or key in ("edge_type", "batch")
+        return value.to(device=self.device, dtype=torch.long if is_index else None)
+
+
+def close(a: Tensor, b: Tensor) -> bool:
+    """Whether two outputs differ by no more than the order of a sum could explain."""
+    if a.shape != b.shape:
+        return False
+    if not a.is_floating_point() or a.numel() == 0:
+        return torch.equal(a, b)
+    scale = float(a.nan_to_num(0, 0, 0).abs().max())
+    tolerance = max(1e-4, 16 * torch.finfo(a.dtype).eps) * scale
+    return torch.allclose(a, b.to(a.dtype), rtol=0, atol=tolerance, equal_nan=True)
+
+
+def as_rows(output: Any, rows: int, unit: str) -> Tensor:
+    """`output` as `[rows, columns]`, where each row belongs to one `unit` (a graph, say)."""
+    remedy = "Pick out the scores with forward=lambda model, data: ..."
+    if isinstance(output, dict) or (
+        isinstance(output, tuple | list) and any(isinstance(o, Tensor) and o.ndim for o in output)
+    ):
+        raise ModelError(f"The model returns a {type(output).__name__}, not one tensor. {remedy}")
+    try:
+        scores = torch.as_tensor(output)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ModelError(
+            f"The model returns a {type(output).__name__}, not scores. {remedy}"
+        ) from error
+    shape = tuple(scores.shape)
+    if rows == 1 and scores.ndim < 2:  # `squeeze()` also drops a batch of one
+        scores = scores.reshape(1, -1)
+    elif scores.ndim == 1:
+        scores = scores[:, None]
+    if scores.ndim != 2 or len(scores) != rows or scores.shape[1] == 0:
+        raise ModelError(
+            f"The model's output has shape {shape}, but one row for each {unit} "
+            f"was expected ({rows} rows). {remedy}"
+        )
+    # A log-probability may be -inf.
+    broken = (scores.isnan() | scores.isposinf()).any(1) | scores.isneginf().all(1)
+    if broken.any():
+        raise ModelError(
+            f"The model's output is NaN or infinite for {int(broken.sum())} of {rows} {unit}s. "
+            "Check its weights and the input features."
+        )
+    return scores
+
+
+def _modules_behind(function: Any) -> list[Module]:
+    """The modules that a callable runs, as far as it names them."""
+    if isinstance(function, Module):
+        return [function]
+    if isinstance(function, partial):
+        held = [function.func, *function.args, *function.keywords.values()]
+    elif inspect.ismethod(function):
+        held = [function.__self__, *getattr(function.__self__, "__dict__", {}).values()]
+    elif inspect.isfunction(function):
+        names = inspect.getclosurevars(function)
+        held = [*names.nonlocals.values(), *names.globals.values(), *(function.__defaults__ or ())]
+    else:
+        held = list(getattr(function, "__dict__", {}).values())
+    return [value for value in held if isinstance(value, Module)]

@@ -1,0 +1,38 @@
+import os
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_root(tmp_path_factory):
+    """A writable copy of the real datasets that GNNSCOPE_DATA points at."""
+    source = os.environ.get("GNNSCOPE_DATA")
+    if not source:
+        pytest.skip("GNNSCOPE_DATA is not set")
+    root = tmp_path_factory.mktemp("data")
+    for file in Path(source).rglob("*"):
+        if file.is_file():
+            copy = root / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    return root
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    lookup = socket.getaddrinfo
+
+    def local_only(host, *args, **kwargs):
+        assert host in (None, "localhost", "127.0.0.1", "::1"), f"a test looked up {host}"
+        return lookup(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", local_only)
