@@ -8,10 +8,10 @@ from gnnscope.errors import GnnscopeError, InputError, ModelError, RefusalError
 
 if TYPE_CHECKING:
     from gnnscope.graphs.explainer import GraphExplainer
+    from gnnscope.overview import explain
     from gnnscope.paths.engines.rules import register_rule
     from gnnscope.paths.explainer import PathExplainer
     from gnnscope.paths.metapath import MetaPath
-    from gnnscope.overview import explain
     from gnnscope.storage import load
 
 __version__ = version("gnnscope")
