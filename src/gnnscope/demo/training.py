@@ -43,7 +43,7 @@ def new_node_classifier(
 def train_graph_classifier(
     model: nn.Module,
     graphs: Sequence[Data],
-    epochs: int = 100,
+    epochs: int = 200,
     seed: int = 0,
     batch_size: int = 64,
     progress: bool = False,
@@ -59,11 +59,11 @@ def train_graph_classifier(
         for i in torch.randperm(len(batches)).tolist():
             yield F.cross_entropy(call(model, batches[i]), batches[i].y.view(-1).long())
 
-    return _fit(model, losses, torch.optim.Adam(model.parameters(), 0.01), epochs, seed, progress)
+    return _fit(model, losses, 0.01, epochs, seed, progress)
 
 
 def train_node_classifier(
-    model: LayeredModel, data: HeteroData, epochs: int = 40, seed: int = 0, progress: bool = False
+    model: LayeredModel, data: HeteroData, epochs: int = 100, seed: int = 0, progress: bool = False
 ) -> nn.Module:
     """Train `model` in place on its target's `train_mask`, and return it in eval mode."""
     nodes = data[model.target]
@@ -72,26 +72,31 @@ def train_node_classifier(
         scores = model(data.x_dict, data.edge_index_dict)
         yield F.cross_entropy(scores[nodes.train_mask], nodes.y[nodes.train_mask])
 
-    optimizer = torch.optim.Adam(model.parameters(), 0.005)
-    return _fit(model, losses, optimizer, epochs, seed, progress)
+    return _fit(model, losses, 0.005, epochs, seed, progress)
 
 
 def _fit(
     model: nn.Module,
     epoch_losses: Callable[[], Iterable[Tensor]],
-    optimizer: torch.optim.Optimizer,
+    rate: float,
     epochs: int,
     seed: int,
     progress: bool,
 ) -> nn.Module:
-    model.train()
+    optimizer = torch.optim.Adam(model.train().parameters(), rate, foreach=True)
+    # A falling rate lets the last epochs settle, so that no seed ends on a spike of the loss.
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda epoch: min(1.0, 3 * (1 - epoch / max(epochs, 1)))
+    )
     title = f"Training {type(model).__name__}"
     with seeded(seed), torch.enable_grad():
         for _ in tqdm(range(epochs), title, unit="epoch", leave=False, disable=not progress):
             for loss in epoch_losses():
                 loss.backward()
+                nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
                 optimizer.step()
                 optimizer.zero_grad()
+            schedule.step()
     return model.eval()
 
 
