@@ -1,0 +1,1 @@
+"""Explains graph classifiers: prototypes, boundary graphs, motifs and shortcuts."""
