@@ -1,0 +1,1 @@
+"""Meta-path exclusion: which routes through a graph a model depends on."""

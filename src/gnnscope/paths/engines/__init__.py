@@ -1,0 +1,1 @@
+"""Two ways to compute a model's output with paths cut. Both give the same values."""
