@@ -20,6 +20,16 @@ MUTAG_BONDS = ("aromatic", "single", "double", "triple")
 DBLP_CLASSES = ("databases", "data mining", "AI", "information retrieval")
 IMDB_CLASSES = ("action", "comedy", "drama")
 
+_MAGNN_FILES = "adjM.npz features_0.npz features_1.npz labels.npy train_val_test_idx.npz"
+RAW_FILES = {
+    "mutag": [
+        f"MUTAG_{part}.txt"
+        for part in ("A", "graph_indicator", "graph_labels", "node_labels", "edge_labels")
+    ],
+    "dblp": [*_MAGNN_FILES.split(), "features_2.npy", "node_types.npy"],
+    "imdb": [*_MAGNN_FILES.split(), "features_2.npz"],
+}
+
 
 def wheel_tree(per_class: int = 100, seed: int = 0) -> list[Data]:
     """Wheels (class 0) and full r-ary trees (class 1) of 3 to 10 nodes, shuffled."""

@@ -1,0 +1,207 @@
+"""The commands and their options."""
+
+import re
+import sys
+import traceback
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+import gnnscope
+from gnnscope.cli import script
+from gnnscope.cli.options import keywords_from
+from gnnscope.errors import GnnscopeError, InputError
+from gnnscope.storage import check_output
+
+app = typer.Typer(
+    help=gnnscope.__doc__,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _text(help: str, metavar: str = "TEXT") -> Any:
+    return typer.Option(help=help, metavar=metavar)
+
+
+def _count(help: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, min=1, metavar="N")
+
+
+Outputs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="A page (.html) or the data (.json). Repeat for both.",
+    ),
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing but errors.")]
+Text = str | None
+Count = int | None
+
+
+class RealSet(StrEnum):
+    mutag = "mutag"
+    dblp = "dblp"
+    imdb = "imdb"
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    if version or context.invoked_subcommand is None:
+        print(f"gnnscope {gnnscope.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command()
+def explain(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="FILE.py:FUNCTION")],
+    output: Outputs = None,
+    target: Annotated[
+        Text,
+        _text("A node type, an edge type (user,rates,movie), 'graph', or the classes to explain."),
+    ] = None,
+    index: Annotated[Text, _text("What to explain: a mask's name (test_mask), or 3,17,42.")] = None,
+    mode: Annotated[Text, _text("The task in PyG's words, such as regression.")] = None,
+    return_type: Annotated[Text, _text("raw, probs, log_probs or labels.")] = None,
+    class_names: Annotated[Text, _text("A name for each class.", "A,B")] = None,
+    node_names: Annotated[Text, _text("A name for each node type, or type=name.", "A,B")] = None,
+    edge_names: Annotated[Text, _text("A name for each edge type, or type=name.", "A,B")] = None,
+    atoms: Annotated[Text, _text("Graphs: the element of each node type.", "C,N,O")] = None,
+    bonds: Annotated[Text, _text("Graphs: the bond of each edge type.", "single,double")] = None,
+    n: Annotated[Count, _count("Graphs: prototypes for each class (50).", "--n", "-n")] = None,
+    method: Annotated[Text, _text("Graphs: the generator, auto or graphex.")] = None,
+    max_queries: Annotated[Count, _count("Graphs: model queries for each analysis.")] = None,
+    relation_names: Annotated[Text, _text("Paths: a name for each edge_type.", "A,B")] = None,
+    engine: Annotated[Text, _text("Paths: auto, traced or unrolled.")] = None,
+    depth: Annotated[Count, _count("Paths: the hops that the model sees.")] = None,
+    top: Annotated[Count, _count("Paths: rank only the strongest N.")] = None,
+    max_paths: Annotated[Count, _count("Paths: the most paths in a set (3).")] = None,
+    min_sparsity: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, metavar="X", help="Paths: the share of walks a set leaves (0.5)."
+        ),
+    ] = None,
+    budget: Annotated[Count, _count("Paths: the most sets to try.")] = None,
+    title: Annotated[Text, _text("The heading of the page.")] = None,
+    seed: Annotated[Count, typer.Option(min=0, metavar="N", help="The random seed (0).")] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Explain your model, and write report.html.
+
+    FUNCTION returns (model, data), or (model, data, keywords) with any keyword of
+    gnnscope.explain. In place of a file you can name a module: package.module:function.
+    """
+    files = _check(output or [Path("report.html")])
+    options = {name: value for name, value in context.params.items() if name in _OPTIONS}
+    model, data, from_script = script.call(source)
+    keywords: dict[str, Any] = {"progress": not quiet} | keywords_from(options, data, from_script)
+    _deliver(gnnscope.explain(model, data, **keywords), files, quiet)
+
+
+@app.command()
+def report(
+    file: Annotated[Path, typer.Argument(metavar="RESULT.json")],
+    output: Outputs = None,
+    quiet: Quiet = False,
+) -> None:
+    """Draw a saved result as a page, without the model.
+
+    The page is written beside RESULT.json unless -o names another place.
+    """
+    files = _check(output or [])
+    result = gnnscope.load(file)
+    _deliver(result, files or _check([file.with_suffix(".html")]), quiet)
+
+
+@app.command()
+def demo(
+    dataset: Annotated[RealSet | None, typer.Argument(metavar="[mutag|dblp|imdb]")] = None,
+    output: Outputs = None,
+    data_root: Annotated[
+        Path | None, _text("A folder that holds TU/MUTAG, DBLP or IMDB. It is only read.", "DIR")
+    ] = None,
+    cache: Annotated[
+        Path | None, _text("Where models and downloads are kept (~/.cache/gnnscope).", "DIR")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="For data, models and samples.")
+    ] = 0,
+    quiet: Quiet = False,
+) -> None:
+    """Train small models, and explain them.
+
+    With no dataset named, the data is generated and nothing is downloaded.
+    """
+    if data_root is not None and dataset is None:
+        raise InputError("--data-root goes with a real dataset: mutag, dblp or imdb.")
+    files = _check(output or [Path(f"gnnscope-demo{f'-{dataset}' if dataset else ''}.html")])
+    from gnnscope.demo.cache import default_folder
+    from gnnscope.demo.run import Demo
+
+    demos = Demo(cache or default_folder(), data_root, seed, progress=not quiet)
+    _deliver(getattr(demos, dataset or "generated")(), files, quiet)
+
+
+_OPTIONS = set(explain.__annotations__) - {"context", "source", "output", "quiet", "return"}
+
+
+def _check(files: list[Path]) -> list[Path]:
+    """Absolute, because the user's script may change the working directory."""
+    for file in files:
+        check_output(file)
+    return [file.expanduser().absolute() for file in files]
+
+
+def _deliver(result: Any, files: list[Path], quiet: bool) -> None:
+    # The data first: should drawing fail, the work is not lost.
+    for file in sorted(files, key=lambda file: file.suffix.lower() != ".json"):
+        try:
+            result.save(file)
+        except OSError as error:
+            raise InputError(f"Cannot write {file}: {error.strerror}.") from None
+    if not quiet:
+        print(f"{result!r}\n\nWrote {' and '.join(map(str, files))}")
+
+
+def main() -> None:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(app(prog_name="gnnscope", standalone_mode=False))
+    except typer.TyperException as error:
+        message = getattr(error, "format_message", error.__str__)()
+        _fail(f"{message} See gnnscope --help.", 2)
+    except GnnscopeError as error:
+        if script.is_from_script(error):
+            raise
+        if error.__cause__ and script.is_from_users_code(error.__cause__):
+            traceback.print_exception(error.__cause__)
+        _fail(f"{error}{_option_hint(str(error))}", 1)
+    except (KeyboardInterrupt, typer.Abort):
+        _fail("Interrupted.", 130)
+
+
+def _option_hint(message: str) -> str:
+    """Messages name Python keywords. Say how to give them here."""
+    named = dict.fromkeys(re.findall(r"\b([a-z_]+)=", message))
+    options = [f"--{name.replace('_', '-')}" for name in named if name in _OPTIONS]
+    if options:
+        return f" (Here: {', '.join(options)}.)"
+    return " (Return keywords from your function: return model, data, {...}.)" if named else ""
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"gnnscope: {' '.join(message.split())}", file=sys.stderr)
+    sys.exit(status)

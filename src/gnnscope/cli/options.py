@@ -1,0 +1,65 @@
+"""Turns the text of options into the keywords of `gnnscope.explain`."""
+
+import csv
+from typing import Any
+
+from gnnscope.errors import InputError, near_matches
+
+_NAME_LISTS = ("class_names", "node_names", "edge_names", "relation_names", "atoms", "bonds")
+
+
+def keywords_from(
+    options: dict[str, Any], data: Any, from_script: dict[str, Any]
+) -> dict[str, Any]:
+    """The options that were given, over the keywords that the user's function returned."""
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & set(_NAME_LISTS):
+        given[name] = _names(given[name], data, name)
+    keywords = from_script | given
+    if "target" in given:
+        keywords["target"] = _target(given["target"], data, keywords.get("class_names"))
+    if "index" in given:
+        keywords["index"] = _index(given["index"], data, keywords.get("target"))
+    return keywords
+
+
+def _split(text: str) -> list[str]:
+    """At commas, except within double quotes."""
+    return [part.strip() for part in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def _names(text: str, data: Any, option: str) -> list[str] | dict[str, str]:
+    """A list; or for the types of a heterogeneous graph, `type=label` pairs."""
+    parts = _split(text)
+    if option in ("node_names", "edge_names") and _is_typed(data) and all("=" in p for p in parts):
+        return dict(part.split("=", 1) for part in parts)
+    return parts
+
+
+def _target(text: str, data: Any, class_names: Any) -> Any:
+    parts = _split(text)
+    if _is_typed(data) or text in ("graph", "node"):
+        return tuple(parts) if len(parts) > 1 else text
+    named = list(class_names.values() if isinstance(class_names, dict) else class_names or ())
+    return [int(part) if part.isdecimal() and part not in named else part for part in parts]
+
+
+def _index(text: str, data: Any, target: Any) -> Any:
+    parts = _split(text)
+    if parts and all(part.isdecimal() for part in parts):
+        return [int(part) for part in parts]
+    stores = getattr(data, "stores", [])
+    stores = [store for store in stores if store._key == target] or stores
+    holders = [store for store in stores if text in store]
+    if len(holders) > 1:
+        raise InputError(f"Several types have a {text!r}. Say which one with --target.")
+    if not holders:
+        masks = {key for store in stores for key in store if key.endswith(("mask", "idx"))}
+        raise InputError(f"The data has no attribute {text!r}. {near_matches(text, sorted(masks))}")
+    return holders[0][text]
+
+
+def _is_typed(data: Any) -> bool:
+    from gnnscope.paths.batches import is_path_data
+
+    return is_path_data(data)

@@ -1,0 +1,102 @@
+"""The analyses that make up the report on a graph classifier."""
+
+from numbers import Integral
+from typing import Any
+
+from gnnscope.errors import InputError, near_matches
+from gnnscope.graphs.explainer import GraphExplainer
+from gnnscope.overview.result import Report
+from gnnscope.overview.steps import Steps, check_counts, check_keywords, keyword_names
+
+MOST_CLASSES = 8
+MOST_BOUNDARIES = 3
+BOUNDARY_GRAPHS = 12
+
+
+def explain_graphs(
+    steps: Steps,
+    model: Any,
+    graphs: Any,
+    target: Any,
+    seed: int,
+    n: int = 50,
+    method: str = "auto",
+    max_queries: int | None = None,
+    **keywords: Any,
+) -> Report:
+    check_keywords(keywords, keyword_names(explain_graphs, GraphExplainer), "a set of plain graphs")
+    check_counts(1, n=n)
+    explainer = GraphExplainer(model, graphs, **keywords)
+    targets = _choose_targets(explainer, target, steps)
+    pairs = [pair for pair in explainer.close_pairs() if set(pair) & set(targets)]
+    steps.expect(1 + 2 * len(targets) + min(len(pairs), MOST_BOUNDARIES))
+    limits = {"seed": seed, "max_queries": max_queries}
+
+    def name(of: Any) -> str:
+        return f"“{explainer.class_names[of] if isinstance(of, int) else of}”"
+
+    for of in targets:
+        steps.run(f"Motifs of {name(of)}", explainer.motifs, of, **limits)
+    for of in targets:
+        steps.run(f"Prototypes of {name(of)}", explainer.prototypes, of, n, method=method, **limits)
+    for a, b in pairs[:MOST_BOUNDARIES]:
+        step = f"Boundary of {name(a)} and {name(b)}"
+        steps.run(step, explainer.boundary, a, b, BOUNDARY_GRAPHS, method=method, **limits)
+    if len(pairs) > MOST_BOUNDARIES:
+        reason = f"A report has the {MOST_BOUNDARIES} closest pairs; boundary(a, b) takes any."
+        steps.skip(f"Boundaries of {len(pairs) - MOST_BOUNDARIES} more pairs of classes", reason)
+    steps.run("Shortcuts", explainer.shortcuts, seed=seed)
+
+    queries = sum(getattr(result, "metrics", {}).get("queries", 0) for result in steps.results)
+    limit = "each analysis's own limit" if max_queries is None else f"at most {max_queries:,} each"
+    facts = {
+        "Task": f"{explainer.mode.replace('_', ' ')}, output read as {explainer.return_type}",
+        "Generator": method,
+        "Budgets": f"{n:,} prototypes for each class, {BOUNDARY_GRAPHS} graphs for each boundary",
+        "Model queries": f"{queries:,} graphs in all analyses ({limit})",
+        "Seed": str(seed),
+    }
+    return steps.report("", _subtitle(explainer), facts, explainer.notes)
+
+
+def _choose_targets(explainer: GraphExplainer, target: Any, steps: Steps) -> list[Any]:
+    names, counts = explainer.class_names, explainer.class_counts
+    if target is not None:
+        is_range = not counts and isinstance(target, tuple)
+        chosen = target if isinstance(target, list | tuple | range) and not is_range else [target]
+        return list(dict.fromkeys(_class_number(of, names) if counts else of for of in chosen))
+    if not counts:
+        return list(explainer.targets)
+    if never := [names[of] for of in range(len(counts)) if of not in explainer.targets]:
+        steps.skip(_classes(never), "The model predicts this for none of the graphs.")
+    by_size = sorted(map(int, explainer.targets), key=lambda of: -counts[of])
+    if smaller := [names[of] for of in by_size[MOST_CLASSES:]]:
+        reason = (
+            f"A report has the {MOST_CLASSES} largest classes; choose others with target=[...]."
+        )
+        steps.skip(_classes(smaller), reason)
+    return sorted(by_size[:MOST_CLASSES])
+
+
+def _class_number(target: Any, names: tuple[str, ...]) -> int:
+    if isinstance(target, str) and target in names:
+        return names.index(target)
+    number = target.item() if getattr(target, "shape", None) == () else target
+    if isinstance(number, Integral) and 0 <= int(number) < len(names):
+        return int(number)
+    raise InputError(f"Unknown class {target!r}. {near_matches(target, names)}")
+
+
+def _classes(names: list[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(f"“{name}”" for name in names[:5]) + more
+
+
+def _subtitle(explainer: GraphExplainer) -> str:
+    kind = "molecules" if explainer.legend.atoms else "graphs"
+    read = f"Read from its outputs on {explainer.num_graphs:,} {kind}."
+    sizes = sorted(zip(explainer.class_counts, explainer.class_names, strict=False), reverse=True)
+    if not 0 < len(sizes) <= 3:
+        return read
+    *first, last = [f"{size:,} as “{name}”" for size, name in sizes]
+    return f"{read} It classes {', '.join(first)}{' and ' if first else ''}{last}."

@@ -1,0 +1,92 @@
+"""The analyses that make up the report on a model's meta-paths."""
+
+from itertools import chain, zip_longest
+from numbers import Real
+from typing import Any
+
+from gnnscope.errors import InputError
+from gnnscope.overview.result import Report, path_facts
+from gnnscope.overview.steps import Steps, check_counts, check_keywords, keyword_names
+from gnnscope.paths.explainer import PathExplainer
+from gnnscope.paths.results import Ranking
+
+# An evaluation on the unrolled engine costs a few forward passes, and on the traced one far less.
+MOST_RANKED = {"traced": 400, "unrolled": 60}
+SEARCH_BUDGET = {"traced": 300, "unrolled": 30}
+MOST_CANDIDATES = 12
+EXAMPLES = 4
+_TOP = 20
+
+
+def explain_paths(
+    steps: Steps,
+    model: Any,
+    data: Any,
+    target: Any,
+    seed: int,
+    top: int | None = None,
+    max_paths: int = 3,
+    min_sparsity: float = 0.5,
+    budget: int | None = None,
+    **keywords: Any,
+) -> Report:
+    known = keyword_names(explain_paths, PathExplainer)
+    check_keywords(keywords, known, "a model that is explained by its paths")
+    check_counts(1, max_paths=max_paths, budget=1 if budget is None else budget)
+    if not isinstance(min_sparsity, Real) or not 0 <= float(min_sparsity) <= 1:
+        raise InputError(f"min_sparsity= must lie between 0 and 1, not {min_sparsity!r}.")
+    explainer = PathExplainer(model, data, target, **keywords)
+    steps.expect(2 + EXAMPLES)
+    if top is None and explainer.count_paths() > MOST_RANKED[explainer.engine]:
+        top = _TOP
+    ranking = steps.run("Ranking the paths", explainer.rank, top=top)
+    if ranking is None:
+        return steps.report("", "", {}, ())  # raises the refusal
+
+    budget = budget or SEARCH_BUDGET[explainer.engine]
+    ranked = list(ranking.frame.loc[~ranking.frame["reference"], "path"])
+    candidates = list(dict.fromkeys([*ranking.findings, *ranked]))
+    notes = []
+    if ranking.untried:
+        notes.append(
+            f"There are too many paths to cut them all. The ranking followed the strongest ones, "
+            f"and did not try the continuations of {len(ranking.untried):,} others."
+        )
+    if len(candidates) > 2 * MOST_CANDIDATES:
+        candidates = candidates[:MOST_CANDIDATES]
+        notes.append(f"Sets and single predictions use only the {len(candidates)} strongest paths.")
+    limits = {"max_paths": max_paths, "paths": candidates, "budget": budget}
+    if len(candidates) > 1:
+        steps.run("Sets of paths", explainer.search, min_sparsity=min_sparsity, **limits)
+    else:
+        steps.skip("Sets of paths", "There are no two paths to cut together.")
+    items = _flipped_examples(explainer, ranking, candidates)
+    for item in items:
+        steps.run(f"Prediction {item}", explainer.local, item, **limits)
+    if not items:
+        steps.skip("Single predictions", "The strongest paths change no prediction.")
+
+    facts = path_facts(ranking.run) | {
+        "Budgets": f"{ranking.evaluations:,} paths cut alone; up to {budget:,} sets of up to "
+        f"{max_paths} paths, with a sparsity of at least {min_sparsity:g}",
+        "Seed": f"{seed} (cutting paths draws no random numbers)",
+    }
+    return steps.report("", _subtitle(ranking.run), facts, [*explainer.notes, *notes])
+
+
+def _flipped_examples(explainer: PathExplainer, ranking: Ranking, ranked: list[str]) -> list[int]:
+    """A few predictions that the strongest paths change, taking turns among those paths."""
+    spread = []
+    for path in ranking.findings[:2] or ranked[:1]:
+        flipped = list(explainer.flipped([path]))
+        spread.append(flipped[:: max(1, len(flipped) // EXAMPLES)][:EXAMPLES])
+    in_turns = (item for item in chain(*zip_longest(*spread)) if item is not None)
+    return list(dict.fromkeys(in_turns))[:EXAMPLES]
+
+
+def _subtitle(run: dict[str, Any]) -> str:
+    what = run["node_names"].get(run["target"], run["target"]) if run["task"] == "node" else None
+    subject = f"“{what}” nodes" if what not in (None, "node") else f"{run['task']}s"
+    graph = f"{sum(run['nodes'].values()):,} nodes and {sum(run['edges'].values()):,} edges"
+    accuracy = "" if run["accuracy"] is None else f" It gets {run['accuracy']:.0%} of them right."
+    return f"Read from its predictions for {run['predictions']:,} {subject}, on {graph}.{accuracy}"

@@ -1,0 +1,83 @@
+"""Runs the analyses of a report one by one, under a progress bar."""
+
+import inspect
+import platform
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from numbers import Integral
+from typing import Any, Self
+
+from tqdm.auto import tqdm
+
+from gnnscope.errors import GnnscopeError, InputError, RefusalError, near_matches
+from gnnscope.overview.result import Report
+from gnnscope.results import Result
+
+
+class Steps:
+    """Gathers results. An analysis that is refused is listed as skipped, and the rest go on."""
+
+    def __init__(self, progress: bool) -> None:
+        self.results: list[Result] = []
+        self._refused: dict[str, list[str]] = {}
+        self._first_refusal: GnnscopeError | None = None
+        self._bar = tqdm(
+            total=1,
+            desc="Running the model",
+            bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}",
+            leave=False,
+            disable=not progress,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._bar.close()
+
+    def expect(self, steps: int) -> None:
+        self._bar.total = steps + 1
+
+    def run(self, name: str, analysis: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        """The result of the analysis, or None if it was refused."""
+        self._bar.update()
+        self._bar.set_description_str(name)
+        try:
+            self.results.append(analysis(*args, **keywords))
+        except RefusalError as refusal:
+            self._first_refusal = self._first_refusal or refusal
+            self.skip(name, str(refusal))
+            return None
+        return self.results[-1]
+
+    def skip(self, name: str, reason: str) -> None:
+        self._refused.setdefault(reason, []).append(name)
+
+    def report(self, title: str, subtitle: str, facts: dict[str, str], notes: Any) -> Report:
+        if self._first_refusal and not self.results:
+            raise self._first_refusal
+        packages = [f"{name} {version(name)}" for name in ("gnnscope", "torch", "torch-geometric")]
+        versions = ", ".join([*packages, f"Python {platform.python_version()}"])
+        skipped = tuple(f"{'; '.join(names)}. {why}" for why, names in self._refused.items())
+        facts = {**facts, "Versions": versions}
+        return Report(title, subtitle, tuple(self.results), facts, skipped, tuple(notes))
+
+
+def keyword_names(*functions: Callable[..., Any]) -> list[str]:
+    """The parameters of these functions that have a default."""
+    parameters = [p for f in functions for p in inspect.signature(f).parameters.values()]
+    return [p.name for p in parameters if p.default is not p.empty]
+
+
+def check_keywords(keywords: Mapping[str, Any], known: list[str], data_kind: str) -> None:
+    for name in keywords:
+        if name not in known:
+            raise InputError(
+                f"{name}= does not apply to {data_kind}. {near_matches(name, sorted(known), 30)}"
+            )
+
+
+def check_counts(least: int, **counts: Any) -> None:
+    for name, value in counts.items():
+        if not isinstance(value, Integral) or int(value) < least:
+            raise InputError(f"{name}= must be a whole number of at least {least}, not {value!r}.")

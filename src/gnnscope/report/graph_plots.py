@@ -1,0 +1,127 @@
+"""The plots of a graph classifier's results, and the captions that the page shares with them."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from gnnscope.graphs.results import Boundary, GraphTable, Motifs, Prototypes, Shortcuts, Sketch
+from gnnscope.report.axes import Plot, add_legend, nothing_found, set_title
+from gnnscope.report.bars import Bar, bars_size, draw_bars
+from gnnscope.report.sketches import ASPECT, Cell, gallery
+from gnnscope.report.style import INK
+from gnnscope.report.text import number, percent
+
+PROBES = {
+    "rewire": "Edges shuffled (degrees and types kept)",
+    "node_features": "Node features erased",
+    "edge_features": "Edge features erased",
+    "size": "Guessed from the node count alone",
+    "composition": "Guessed from type counts alone",
+}
+_GALLERY_WIDTH = 7.0
+
+
+def spread(total: int, most: int) -> list[int]:
+    """Up to `most` rows, evenly from best to worst: the top rows alone would flatter."""
+    shown = min(total, most)
+    return [round(i * (total - 1) / max(shown - 1, 1)) for i in range(shown)]
+
+
+def score_caption(result: Prototypes, sketch: Sketch) -> str:
+    return f"value {number(sketch.score)}" if "value" in result.table else percent(sketch.score)
+
+
+def flaws(row: dict[str, Any]) -> str:
+    """What is unlike a new, real graph about this row of a table."""
+    checks = {
+        "valid": "invalid",
+        "connected": "in pieces",
+        "novel": "copy of an input",
+        "in_range": "unusual size",
+    }
+    return ", ".join(flaw for column, flaw in checks.items() if not row.get(column, True))
+
+
+def prototype_cells(result: Prototypes, most: int) -> list[Cell]:
+    rows = result.table.to_dict("records")
+    return [
+        (
+            result.sketches[i],
+            f"{score_caption(result, result.sketches[i])}\n{flaws(rows[i])}".strip(),
+        )
+        for i in spread(len(rows), most)
+    ]
+
+
+def boundary_cells(result: Boundary, most: int) -> list[list[Cell]]:
+    """For each graph shown: its neighbour in the first class, itself, and its other neighbour."""
+    rows, sides = result.table.to_dict("records"), result.neighbour_sketches
+    best_paired = sorted(range(len(rows)), key=lambda i: sum(side is None for side in sides[i]))
+
+    def neighbour(sketch: Sketch | None) -> Cell:
+        if sketch is None:
+            return None, "none found"
+        return sketch, f"{percent(sketch.score)} {result.classes[0]}\n{sketch.edit or ''}".strip()
+
+    def middle(i: int) -> Cell:
+        odds = f"{percent(rows[i]['probability'])} to {percent(rows[i]['other_probability'])}"
+        return result.sketches[i], f"{odds}\n{flaws(rows[i])}".strip()
+
+    return [[neighbour(sides[i][0]), middle(i), neighbour(sides[i][1])] for i in best_paired[:most]]
+
+
+def effect_text(row: dict[str, Any]) -> str:
+    low, high = number(row["effect_low"], "+"), number(row["effect_high"], "+")
+    return f"{number(row['effect'], '+')} ({low} to {high})"
+
+
+def prototypes(result: Prototypes) -> Plot:
+    return _gallery(result, prototype_cells(result, 8), 4, f"Generated graphs for {result.target}")
+
+
+def boundary(result: Boundary) -> Plot:
+    cells = [cell for row in boundary_cells(result, 3) for cell in row]
+    return _gallery(result, cells, 3, "Between {} (left) and {} (right)".format(*result.classes))
+
+
+def motifs(result: Motifs) -> Plot:
+    cells: list[Cell] = []
+    for row, example in zip(result.table.head(6).to_dict("records"), result.examples, strict=False):
+        verdict = "" if row["cause"] else ", not a cause"
+        cells.append((example, f"{row['name']}: {row['motif']}\n{effect_text(row)}{verdict}"))
+    return _gallery(result, cells, 3, f"Motifs and their effect on {result.target}")
+
+
+def shortcuts(result: Shortcuts) -> Plot:
+    rows = result.table[result.table["applies"]].to_dict("records")
+    bars = [
+        Bar(
+            PROBES.get(r["probe"], r["probe"]),
+            r["fidelity"],
+            percent(r["fidelity"]),
+            mark=r["baseline"],
+        )
+        for r in rows
+    ]
+
+    def draw(ax: Axes) -> None:
+        draw_bars(ax, bars, "Predictions that stay the same", top=1)
+        mark = Line2D([], [], color=INK, marker="|", markersize=12, mew=1.8, linestyle="none")
+        add_legend(ax, [(mark, "a constant guess")], 1, loc="lower right", bbox_to_anchor=(1, 0.97))
+
+    return Plot(draw, bars_size(bars)) if bars else nothing_found(result.summary)
+
+
+def _gallery(result: GraphTable, cells: list[Cell], columns: int, title: str) -> Plot:
+    if not cells:
+        return nothing_found(" ".join([f"{title}: none found.", *result.notes[-1:]]))
+    cell = _GALLERY_WIDTH / max(columns, 3.5)
+    columns = min(columns, len(cells))
+
+    def draw(ax: Axes) -> None:
+        gallery(ax, result.legend, cells, columns)
+        set_title(ax, title)
+
+    rows = -(-len(cells) // columns)
+    return Plot(draw, (max(4.0, columns * cell), 0.9 + rows * (ASPECT * cell + 0.42)))

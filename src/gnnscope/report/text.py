@@ -1,0 +1,123 @@
+"""Puts users' names and our numbers into plots and pages, as text."""
+
+import math
+import re
+import unicodedata
+import warnings
+from functools import cache
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+
+NO_FONT = "No installed font can draw"
+# What XML cannot hold, and the marks that would reverse the text around a name.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: object) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def percent(share: float | None) -> str:
+    """A share in whole points, but never 0% for some, nor 100% for nearly all."""
+    if share is None or math.isnan(share):
+        return "n/a"
+    points = 100 * share
+    if 0 < abs(points) < 0.05:
+        return "<0.1%"
+    if 99.95 <= points < 100:
+        return ">99.9%"
+    return f"{points:.1f}%" if 0 < abs(points) < 9.95 or 99 < points < 100 else f"{points:.0f}%"
+
+
+def number(value: float | None, sign: str = "") -> str:
+    """Two decimals, or three significant digits for a value far from 1."""
+    if value is None or math.isnan(value):
+        return "n/a"
+    if abs(value) >= 1000:
+        return f"{value:{sign},.0f}" if abs(value) < 1e15 else f"{value:{sign}.2e}"
+    return f"{value:{sign}.2g}" if 0 < abs(value) < 0.005 else f"{value:{sign}.2f}"
+
+
+def count(amount: float, noun: str) -> str:
+    return f"{amount:,.0f} {noun}{'' if amount == 1 else 's'}"
+
+
+def width(text: str) -> int:
+    """In Latin letters, of which a Chinese character takes two."""
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def wrap(text: object, columns: int, most_lines: int = 2) -> str:
+    """Broken after a space or a hyphen. What is too long loses its middle, not its end."""
+    rest = " ".join(printable(text).split())
+    lines: list[str] = []
+    while width(rest) > columns:
+        if len(lines) == most_lines - 1:
+            head = _fitting(rest, columns // 2 if most_lines == 1 else 0)
+            rest = head + "…" + _fitting(rest[::-1], columns - width(head) - 1)[::-1]
+            break
+        line = _fitting(rest, columns)
+        cut = max(line.rfind(" "), line.rfind("-")) + 1
+        line = line[:cut] if cut > len(line) // 2 else line
+        lines.append(line.rstrip())
+        rest = rest[len(line) :]
+    return "\n".join([*lines, rest])
+
+
+def _fitting(text: str, columns: int) -> str:
+    text = text[:columns]
+    while width(text) > columns:
+        text = text[:-1]
+    return text
+
+
+def literal(*texts: str) -> dict[str, Any]:
+    """Keywords for Matplotlib text that show `$` as a dollar and find a font for any script."""
+    keywords: dict[str, Any] = {"parse_math": False, "usetex": False}
+    letters = frozenset(letter for text in texts for letter in text if not letter.isascii())
+    if letters:
+        usual = font_manager.findfont(font_manager.FontProperties())
+        families, missing = _fallback_fonts(letters - _letters_in(usual, letters))
+        keywords["fontfamily"] = [*mpl.rcParams["font.family"], *families]
+        if missing:
+            warnings.warn(
+                f"{NO_FONT} {missing!r}. Install one, such as Noto Sans CJK for Chinese. "
+                "Pages and notebook views use the browser's fonts, and are not affected.",
+                stacklevel=2,
+            )
+    return keywords
+
+
+def write(ax: Axes, x: float, y: float, text: str, **style: Any) -> Text:
+    return ax.text(x, y, text, **literal(text), **style)
+
+
+@cache
+def _fallback_fonts(letters: frozenset[str]) -> tuple[tuple[str, ...], str]:
+    """Installed families that have these letters, and the letters that none has."""
+    families: list[str] = []
+    # Matplotlib's own list is a cache, which misses fonts installed since it was made.
+    files = font_manager.findSystemFonts() if letters else []
+    for file in sorted(files, key=lambda f: ("sans" not in f.lower(), "bold" in f.lower(), f)):
+        found = _letters_in(file, letters)
+        if found and font_manager.get_font(file).scalable:
+            font_manager.fontManager.addfont(file)
+            families.append(font_manager.get_font(file).family_name)
+            letters -= found
+        if not letters:
+            break
+    return tuple(families), "".join(sorted(letters))
+
+
+def _letters_in(file: str, letters: frozenset[str]) -> frozenset[str]:
+    try:
+        font = font_manager.get_font(file)
+    except (OSError, RuntimeError):  # not a font that FreeType reads
+        return frozenset()
+    return frozenset(letter for letter in letters if font.get_char_index(ord(letter)))
