@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gnnscope.paths.engines.rules import register_rule
     from gnnscope.paths.explainer import PathExplainer
     from gnnscope.paths.metapath import MetaPath
+    from gnnscope.paths.results import compare_rankings
     from gnnscope.storage import load
 
 __version__ = version("gnnscope")
@@ -21,6 +22,7 @@ _HOMES = {
     "GraphExplainer": "gnnscope.graphs.explainer",
     "MetaPath": "gnnscope.paths.metapath",
     "PathExplainer": "gnnscope.paths.explainer",
+    "compare_rankings": "gnnscope.paths.results",
     "explain": "gnnscope.overview",
     "load": "gnnscope.storage",
     "register_rule": "gnnscope.paths.engines.rules",
@@ -34,6 +36,7 @@ __all__ = [
     "ModelError",
     "PathExplainer",
     "RefusalError",
+    "compare_rankings",
     "explain",
     "load",
     "register_rule",

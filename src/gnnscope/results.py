@@ -38,5 +38,10 @@ class Result(ABC):
 
         return notebook_view(self)
 
+    def __eq__(self, other: object) -> bool:
+        from gnnscope.storage import same
+
+        return same(self, other) if isinstance(other, Result) else NotImplemented
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}\n{self.to_frame()!r}"

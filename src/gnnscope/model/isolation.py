@@ -1,7 +1,7 @@
 """Runs a model in eval mode, then puts back all that the run changed."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -54,7 +54,7 @@ def storage_key(tensor: Tensor) -> int:
 class Guard(TorchFunctionMode):
     """Switches off dropout that eval mode missed, and undoes writes into the user's tensors."""
 
-    def __init__(self, protected: Callable[[], Iterable[Tensor]]) -> None:
+    def __init__(self, protected: Callable[[], set[int]]) -> None:
         super().__init__()
         self.stopped_dropout = False
         self._list_protected = protected
@@ -71,7 +71,7 @@ class Guard(TorchFunctionMode):
         written = written_tensor(func, args, kwargs)
         if written is not None:
             if self._protected is None:
-                self._protected = {storage_key(t) for t in self._list_protected()} - {0}
+                self._protected = self._list_protected()
             if storage_key(written) in self._protected:
                 self._backups.append((written.detach(), written.detach().clone()))
         return func(*args, **kwargs)
@@ -79,6 +79,10 @@ class Guard(TorchFunctionMode):
     @property
     def saw_writes(self) -> bool:
         return bool(self._backups)
+
+    def rescue(self, tensor: Tensor) -> Tensor:
+        """`tensor` with its present values, even after the writes are undone."""
+        return tensor.clone() if storage_key(tensor) in (self._protected or ()) else tensor
 
     def undo_writes(self) -> None:
         while self._backups:

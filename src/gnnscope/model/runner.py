@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -14,11 +15,12 @@ from torch.nn import Module
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gnnscope.errors import ModelError, RefusalError
-from gnnscope.model.isolation import Guard, RandomState, evaluating
+from gnnscope.model.isolation import Guard, RandomState, evaluating, storage_key
 from gnnscope.model.signature import call_by_name
 
 Forward = Callable[[Any, Any], Any]
 
+_PICK = "Pick out the scores with forward=lambda model, data: ..."
 _DROPOUT_NOTE = (
     "The model applies dropout even in eval mode (to_hetero freezes `training=self.training`, "
     "and F.dropout defaults to training=True). It was switched off while explaining."
@@ -44,7 +46,7 @@ class ModelRunner:
         self._roots = [*_modules_behind(self.model), *_modules_behind(forward)]
         self._known_repeatable = False
         own = isinstance(self.model, Module)
-        weight = next((t for t in self._weights() if own and t.is_floating_point()), None)
+        weight = next((t for t in self.weights() if own and t.is_floating_point()), None)
         self.device = None if weight is None else weight.device
         self.dtype = None if weight is None else weight.dtype
 
@@ -80,24 +82,51 @@ class ModelRunner:
             self._compare_runs(self._run(data), self._run(data))
 
     @contextmanager
-    def isolated(self, data: Any) -> Iterator[Guard]:
+    def running_layers(self, data: Any) -> Iterator[None]:
         """The conditions of a call, for code that runs the model's layers one by one."""
-        inputs = [value for store in data.stores for value in store.values()]
-        guard = Guard(lambda: chain(self._weights(), (v for v in inputs if isinstance(v, Tensor))))
+        with self._keeping_random_state(), self._isolated(data) as guard, guard:
+            yield
+
+    def own_memory(self, data: Any) -> set[int]:
+        """The memory of the user's weights and data. Writes into it last only for one call."""
+        inputs = [v for store in data.stores for v in store.values() if isinstance(v, Tensor)]
+        return {storage_key(tensor) for tensor in chain(self.weights(), inputs)} - {0}
+
+    def fingerprint(self, graphs: Iterable[Any]) -> list[Any]:
+        """Differs after a change to the weights, or one in place to a tensor of these graphs."""
+        weights = [t for t in self.weights() if storage_key(t)]
+        inputs = [v for graph in graphs for store in graph.stores for v in store.values()]
+        tensors = [t for t in weights + inputs if isinstance(t, Tensor) and not t.is_inference()]
+        # A change through `.data` leaves the version as it was.
+        sums = [t.detach().sum().double().nan_to_num().cpu() for t in weights]
+        return [[(id(t), t._version) for t in tensors], torch.stack(sums).tolist() if sums else []]
+
+    def weights(self) -> Iterable[Tensor]:
+        return (t for root in self._roots for t in chain(root.parameters(), root.buffers()))
+
+    @contextmanager
+    def _isolated(self, data: Any) -> Iterator[Guard]:
+        guard = Guard(lambda: self.own_memory(data))
         with evaluating(self._roots), torch.no_grad():
             try:
                 yield guard
             finally:
                 guard.undo_writes()
-                if guard.stopped_dropout and _DROPOUT_NOTE not in self.notes:
-                    self.notes.append(_DROPOUT_NOTE)
+            if guard.stopped_dropout:
+                self.tell(_DROPOUT_NOTE)
+
+    def tell(self, note: str) -> None:
+        """Warn of something once, and keep it for the results."""
+        if note not in self.notes:
+            self.notes.append(note)
+            warnings.warn(note, stacklevel=2)
 
     def _run(self, data: Any, within: AbstractContextManager[Any] | None = None) -> Any:
-        with self.isolated(data) as guard:
+        with self._isolated(data) as guard:
             with guard, within or nullcontext():
                 output = self._forward(self.model, copy.copy(data))
             # The output may share memory with a tensor that is about to be restored.
-            return tree_map_only(Tensor, torch.clone, output) if guard.saw_writes else output
+            return tree_map_only(Tensor, guard.rescue, output) if guard.saw_writes else output
 
     @contextmanager
     def _keeping_random_state(self) -> Iterator[RandomState]:
@@ -115,9 +144,6 @@ class ModelRunner:
                     "different outputs. Draw noise or samples only `if self.training`."
                 )
         self._known_repeatable = True
-
-    def _weights(self) -> Iterable[Tensor]:
-        return (t for root in self._roots for t in chain(root.parameters(), root.buffers()))
 
     def _fit(self, key: str, value: Tensor) -> Tensor:
         if value.is_floating_point():
@@ -137,19 +163,25 @@ def close(a: Tensor, b: Tensor) -> bool:
     return torch.allclose(a, b.to(a.dtype), rtol=0, atol=tolerance, equal_nan=True)
 
 
-def as_rows(output: Any, rows: int, unit: str) -> Tensor:
-    """`output` as `[rows, columns]`, where each row belongs to one `unit` (a graph, say)."""
-    remedy = "Pick out the scores with forward=lambda model, data: ..."
+def as_scores(output: Any) -> Tensor:
+    """What the model returned, as one tensor."""
+    if isinstance(output, Tensor):
+        return output
     if isinstance(output, dict) or (
         isinstance(output, tuple | list) and any(isinstance(o, Tensor) and o.ndim for o in output)
     ):
-        raise ModelError(f"The model returns a {type(output).__name__}, not one tensor. {remedy}")
+        raise ModelError(f"The model returns a {type(output).__name__}, not one tensor. {_PICK}")
     try:
-        scores = torch.as_tensor(output)
+        return torch.as_tensor(output)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ModelError(
-            f"The model returns a {type(output).__name__}, not scores. {remedy}"
+            f"The model returns a {type(output).__name__}, not scores. {_PICK}"
         ) from error
+
+
+def as_rows(output: Any, rows: int, unit: str) -> Tensor:
+    """`output` as `[rows, columns]`, where each row belongs to one `unit` (a graph, say)."""
+    scores = as_scores(output)
     shape = tuple(scores.shape)
     if rows == 1 and scores.ndim < 2:  # `squeeze()` also drops a batch of one
         scores = scores.reshape(1, -1)
@@ -158,16 +190,20 @@ def as_rows(output: Any, rows: int, unit: str) -> Tensor:
     if scores.ndim != 2 or len(scores) != rows or scores.shape[1] == 0:
         raise ModelError(
             f"The model's output has shape {shape}, but one row for each {unit} "
-            f"was expected ({rows} rows). {remedy}"
+            f"was expected ({rows} rows). {_PICK}"
         )
-    # A log-probability may be -inf.
-    broken = (scores.isnan() | scores.isposinf()).any(1) | scores.isneginf().all(1)
+    broken = is_broken(scores)
     if broken.any():
         raise ModelError(
             f"The model's output is NaN or infinite for {int(broken.sum())} of {rows} {unit}s. "
             "Check its weights and the input features."
         )
     return scores
+
+
+def is_broken(scores: Tensor) -> Tensor:
+    """Which rows hold no usable scores. One log-probability among others may be -inf."""
+    return ~scores.amax(-1).isfinite()
 
 
 def _modules_behind(function: Any) -> list[Module]:

@@ -1,0 +1,137 @@
+"""Rules for layers that weigh their senders by attention."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gnnscope.paths.engines import dense
+from gnnscope.paths.engines.edges import Edges
+from gnnscope.paths.engines.layers.common import plain_pair, reduction_of
+from gnnscope.paths.engines.trace import Trace
+
+
+def gat(
+    trace: Trace,
+    layer: Any,
+    x: Any,
+    edge_index: Tensor,
+    edge_attr: Any = None,
+    size: Any = None,
+    return_attention_weights: Any = None,
+) -> Any:
+    pair, link = plain_pair(trace, x, edge_index), trace.link(edge_index)
+    reads_edges = edge_attr is not None and layer.lin_edge is not None
+    if pair is None or reduction_of(layer) != "sum" or reads_edges or return_attention_weights:
+        return NotImplemented
+    if layer.add_self_loops and link.sender != link.receiver:
+        return NotImplemented
+    lin_src, lin_dst = layer.lin or layer.lin_src, layer.lin or layer.lin_dst
+    values = lin_src(pair[0]).view(-1, layer.heads, layer.out_channels)
+    sent = values, F.linear(pair[0], _scorer(lin_src.weight, layer.att_src))
+    own_scores = F.linear(pair[1], _scorer(lin_dst.weight, layer.att_dst))
+    attend = _additive(layer.negative_slope)
+    if layer.add_self_loops:
+        out, mass = trace.hop(attend, sent, own_scores, trace.without_self_edges(edge_index))
+        loop_mass = F.leaky_relu(sent[1] + own_scores, layer.negative_slope).to(mass.dtype)
+        out = trace.rows(lambda *t: merge(t[:2], t[2:]), out, values, mass, loop_mass)
+    else:
+        out, _ = trace.hop(attend, sent, own_scores, edge_index)
+    out = out.flatten(1) if layer.concat else out.mean(dim=1)
+    out = out if layer.res is None else out + layer.res(pair[1])
+    return out if layer.bias is None else out + layer.bias
+
+
+def transformer(
+    trace: Trace,
+    layer: Any,
+    x: Any,
+    edge_index: Tensor,
+    edge_attr: Any = None,
+    return_attention_weights: Any = None,
+) -> Any:
+    pair = plain_pair(trace, x, edge_index)
+    plain = edge_attr is None and layer.lin_edge is None and return_attention_weights is None
+    if pair is None or reduction_of(layer) != "sum" or not plain:
+        return NotImplemented
+    shape = -1, layer.heads, layer.out_channels
+    sent = layer.lin_key(pair[0]).view(shape), layer.lin_value(pair[0]).view(shape)
+    queries = layer.lin_query(pair[1]).view(shape) / math.sqrt(layer.out_channels)
+    out, _ = trace.hop(
+        lambda sent, q, edges: dot_product(q, *sent, edges), sent, queries, edge_index
+    )
+    out = out.flatten(1) if layer.concat else out.mean(dim=1)
+    if not layer.root_weight:
+        return out
+    own = layer.lin_skip(pair[1])
+    if layer.lin_beta is None:
+        return out + own
+    beta = layer.lin_beta(torch.cat([out, own, out - own], dim=-1)).sigmoid()
+    return beta * own + (1 - beta) * out
+
+
+def han(
+    trace: Trace,
+    layer: Any,
+    x_dict: Mapping[str, Tensor],
+    edge_index_dict: Mapping[Any, Tensor],
+    return_semantic_attention_weights: bool = False,
+) -> Any:
+    shape = -1, layer.heads, layer.out_channels // layer.heads
+    h = {node_type: layer.proj[node_type](x).view(shape) for node_type, x in x_dict.items()}
+    arriving: dict[str, list[tuple[Tensor, Tensor]]] = {node_type: [] for node_type in x_dict}
+    for (sender, name, receiver), edge_index in edge_index_dict.items():
+        key = "__".join((sender, name, receiver))
+        sent = h[sender], (h[sender] * layer.lin_src[key]).sum(dim=-1)
+        own_scores = (h[receiver] * layer.lin_dst[key]).sum(dim=-1)
+        out, _ = trace.hop(_additive(layer.negative_slope), sent, own_scores, edge_index)
+        arriving[receiver].append((edge_index, out.flatten(1).relu()))
+    outs: dict[str, Tensor | None] = dict.fromkeys(x_dict)
+    shares: dict[str, Tensor | None] = dict.fromkeys(x_dict)
+    for node_type, parts in arriving.items():
+        if parts:
+            scores = [(layer.q * layer.k_lin(out).tanh().mean(0)).sum() for _, out in parts]
+            share = shares[node_type] = torch.stack(scores).softmax(dim=0)
+            outs[node_type] = trace.total([out * share[n] for n, (_, out) in enumerate(parts)])
+            for n, (edge_index, _) in enumerate(parts):
+                trace.note_attention(edge_index, share[n])
+    return (outs, shares) if return_semantic_attention_weights else outs
+
+
+def dot_product(
+    queries: Tensor, keys: Tensor, values: Tensor, edges: Edges
+) -> tuple[Tensor, Tensor]:
+    """Attention over `[nodes, heads, width]` tensors: the output, and its log-sum-exp."""
+    pattern = edges.by_heads(queries.shape[1])
+    weights, mass = pattern.softmax(pattern.dot(queries.flatten(0, 1), keys.flatten(0, 1)))
+    out = pattern.sum(values.flatten(0, 1), weights)
+    return out.view(len(queries), *values.shape[1:]), mass.view(queries.shape[:2])
+
+
+def merge(outs: tuple[Tensor, ...], masses: tuple[Tensor, ...]) -> Tensor:
+    """Attention over the union of several sets of senders, from the attention over each."""
+    if len(outs) == 1:
+        return outs[0]
+    shares = torch.stack(masses).softmax(dim=0).to(outs[0].dtype)
+    return dense.weighted_sum(outs, shares[..., None])
+
+
+def _scorer(weight: Tensor, attention: Tensor) -> Tensor:
+    """One map from a layer's input to its attention scores, which skips the wide step between."""
+    return (weight.view(*attention.shape[1:], -1) * attention[0, :, :, None]).sum(dim=1)
+
+
+def _additive(slope: float) -> Callable[..., tuple[Tensor, Tensor]]:
+    def attend(sent: tuple[Tensor, Tensor], own: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
+        values, scores = sent
+        pattern = edges.by_heads(own.shape[1])
+        pairs = scores.flatten().index_select(0, pattern.columns)
+        pairs += own.flatten().index_select(0, pattern.rows)
+        weights, mass = pattern.softmax(F.leaky_relu_(pairs, slope))
+        out = pattern.sum(values.flatten(0, 1), weights)
+        return out.view(len(own), *values.shape[1:]), mass.view(own.shape)
+
+    return attend

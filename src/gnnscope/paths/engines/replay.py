@@ -1,0 +1,152 @@
+"""Evaluates a plan in many states, computing each (node, what it sees of the state) once."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from gnnscope.paths.engines.edges import Edges
+from gnnscope.paths.engines.memo import NEVER, Memo
+from gnnscope.paths.engines.plan import Node
+from gnnscope.paths.engines.steps import Hop
+from gnnscope.paths.states import INTACT, across
+
+Job = tuple[Node, frozenset[Any]]
+# The jobs that a job reads and, for a hop, which copy of the senders each uncut relation uses.
+Recipe = tuple[list[Job], dict[int, int]]
+
+_STATES_AT_ONCE = 4096
+
+
+class PathCuts:
+    """What a state means. The baselines give it another meaning."""
+
+    def seen_by(self, node: Node, state: frozenset[Any]) -> frozenset[Any]:
+        return frozenset(filter(node.view.sees, state))
+
+    def passed_on(self, node: Node, source: Node, state: frozenset[Any]) -> frozenset[Any]:
+        return state if source.view is node.view else self.seen_by(source, state)
+
+    def across(self, node: Node, state: frozenset[Any], relation: int) -> frozenset[Any] | None:
+        return across(state, relation)
+
+    def finish(self, node: Node, state: frozenset[Any], value: Any) -> Any:
+        return value
+
+
+def replay(
+    output: Node,
+    states: Sequence[frozenset[Any]],
+    emit: Callable[[int, Any], None],
+    memo: Memo,
+    cuts: PathCuts,
+) -> None:
+    """Call `emit(position, value)` with the output in each state, in the order given."""
+    for start in range(0, len(states), _STATES_AT_ONCE):
+        roots = [(output, cuts.seen_by(output, s)) for s in states[start : start + _STATES_AT_ONCE]]
+        schedule = _Schedule(roots, memo, cuts)
+        for turn in range(len(roots)):
+            emit(start + turn, schedule.compute(turn))
+
+
+class _Schedule:
+    """Looks ahead over all its states, so that a value is kept just until its last use."""
+
+    def __init__(self, roots: list[Job], memo: Memo, cuts: PathCuts) -> None:
+        self._roots, self._memo, self._cuts = roots, memo, cuts
+        self._recipes: dict[Job, Recipe] = {}
+        self._turns: dict[Job, list[int]] = {}
+        for turn, root in enumerate(roots):
+            waiting = [root]
+            while waiting:
+                job = waiting.pop()
+                turns = self._turns.get(job)
+                if turns is not None:
+                    if turns[-1] != turn:
+                        turns.append(turn)
+                    continue
+                self._turns[job] = [turn]
+                if job in memo:
+                    memo.expect(job, turn)
+                else:
+                    waiting += self._recipe(job)[0]
+
+    def compute(self, turn: int) -> Any:
+        root, memo = self._roots[turn], self._memo
+        values: dict[Job, Any] = {}
+        readers: Counter[Job] = Counter([root])
+        missing, waiting = [], [root]
+        while waiting:
+            job = waiting.pop()
+            if job in memo:
+                values[job] = memo[job]
+                self._keep(job, values[job], turn)
+                continue
+            missing.append(job)
+            for source in self._recipe(job)[0]:
+                if source not in readers:
+                    waiting.append(source)
+                readers[source] += 1
+        for job in sorted(missing, key=lambda job: job[0].order):
+            sources, copies = self._recipe(job)
+            values[job] = self._run(job, [values[source] for source in sources], copies)
+            for source in sources:
+                readers[source] -= 1
+                if not readers[source]:
+                    del values[source]
+            self._keep(job, values[job], turn)
+        return values[root]
+
+    def _keep(self, job: Job, value: Any, turn: int) -> None:
+        node, state = job
+        turns = self._turns.get(job, ())
+        later = bisect_right(turns, turn)
+        if not (node.inputs or node.edges is not None):
+            return
+        if later < len(turns):
+            self._memo.put(job, value, turns[later])
+        # A later call will likely want again the intact values, and those of parts of a set.
+        elif node.is_shared and (not state or len(state) < len(self._roots[turn][1])):
+            self._memo.put(job, value, NEVER)
+        else:
+            self._memo.drop(job)
+
+    def _recipe(self, job: Job) -> Recipe:
+        recipe = self._recipes.get(job)
+        if recipe is None:
+            recipe = self._recipes[job] = self._find_recipe(*job)
+        return recipe
+
+    def _find_recipe(self, node: Node, state: frozenset[Any]) -> Recipe:
+        cuts = self._cuts
+        senders, others = node.inputs[: node.senders], node.inputs[node.senders :]
+        jobs = [(s, cuts.passed_on(node, s, state) if state else state) for s in others]
+        if not isinstance(node.step, Hop):
+            return jobs, {}
+        groups: dict[tuple[Job, ...], int] = {}
+        copies = {}
+        for relation in node.relations:
+            beyond = cuts.across(node, state, relation)
+            if beyond is not None:
+                group = tuple((source, cuts.seen_by(source, beyond)) for source in senders)
+                copies[relation] = groups.setdefault(group, len(groups))
+        if not groups and node.step.input_axes is None:
+            groups[tuple((source, INTACT) for source in senders)] = 0
+        return [sender for group in groups for sender in group] + jobs, copies
+
+    def _run(self, job: Job, inputs: list[Any], copies: dict[int, int]) -> Any:
+        node, state = job
+        hop, edges = node.step, node.edges
+        if not isinstance(hop, Hop) or edges is None:
+            return self._cuts.finish(node, state, node.function(*inputs))
+        split = len(inputs) - (len(node.inputs) - node.senders)
+        senders, receivers = inputs[:split], inputs[split:]
+        if not copies:
+            senders = senders or list(hop.blanks)
+            edges = Edges.none(edges.link, len(senders[0]), edges.num_receivers)
+        elif len(copies) < len(node.relations) or len(senders) > node.senders:
+            senders = [torch.cat(senders[n :: node.senders]) for n in range(node.senders)]
+            edges = edges.rewired(copies)
+        return self._cuts.finish(node, state, node.function(senders, receivers, edges))

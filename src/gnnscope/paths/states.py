@@ -1,0 +1,25 @@
+"""A set of cut paths, and what is left of it after a hop. Both engines rest on `across`."""
+
+from collections.abc import Iterable
+
+Path = tuple[int, ...]  # relation numbers, from the predicted node outward
+State = frozenset[Path]
+
+INTACT: State = frozenset()
+
+
+def across(state: State, relation: int) -> State | None:
+    """The state of a relation's senders, or None if its messages are cut."""
+    rest = frozenset(path[1:] for path in state if path[0] == relation)
+    return None if () in rest else rest
+
+
+def as_state(paths: Iterable[Path]) -> State:
+    """These paths, less those that a shorter one already cuts."""
+    given = set(paths)
+    return frozenset(p for p in given if not any(p[:k] in given for k in range(1, len(p))))
+
+
+def nested(a: Path, b: Path) -> bool:
+    """Whether one path begins with the other."""
+    return a[: len(b)] == b[: len(a)]
