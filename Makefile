@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[chem,dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[chem,cluster,dev]"
 	touch $@
 
 demo: install
