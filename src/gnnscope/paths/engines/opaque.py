@@ -24,6 +24,7 @@ _PROBE_EDGES = [(0, 1), (3, 1), (1, 2), (3, 2), (2, 4)]
 _PROBE_SELF_EDGES = [(1, 1), (2, 2)]
 _MOST_PROBE_EDGES = len(_PROBE_EDGES) + len(_PROBE_SELF_EDGES)
 _PROBE_NODES, _WATCHED, _NEAR, _FAR = 6, 2, [1, 2, 3], [0, 4, 5]
+_EVERYONE = list(range(_PROBE_NODES))
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,7 @@ class _Call:
             # Senders and receivers are different tensors of one type: only a pair keeps them so.
             return self._probe_bipartite(must_be_local=True)
         nodes, _ = self._probe_nodes()
-        edges = self._probe_edges(list(range(_PROBE_NODES)), list(range(_PROBE_NODES)))
+        edges = self._probe_edges(_EVERYONE, _EVERYONE)
 
         def run(nodes: list[Tensor]) -> Tensor:
             size = _PROBE_NODES, _PROBE_NODES
@@ -193,12 +194,11 @@ class _Call:
         if any(self.forms) and self._arguments.get("size") is None and len(self._pairs) == 1:
             raise self._refuse("gets one tensor for a relation between two node types")
         senders, receivers = self._probe_nodes()
-        everyone = list(range(_PROBE_NODES))
         hops: list[None] = []
         copies = replace_tensors((senders, receivers), torch.clone)
         with self._layer.register_propagate_forward_pre_hook(lambda *_: hops.append(None)):
             expected = self._run_wired(
-                Wiring("pair"), *copies, self._probe_edges(everyone, everyone)
+                Wiring("pair"), *copies, self._probe_edges(_EVERYONE, _EVERYONE)
             )
         if not all(map(torch.equal, tensors_in((senders, receivers)), tensors_in(copies))):
             raise self._refuse("writes into its input")
@@ -210,18 +210,23 @@ class _Call:
         return Wiring("pair", whole=True)
 
     def _fits(self, wiring: Wiring, senders: Any, receivers: Any, expected: Tensor) -> bool:
-        everyone = list(range(_PROBE_NODES))
-        sending, receiving = (everyone, everyone) if wiring.whole else (_NEAR, [_WATCHED])
-        try:
+        def matches(sending: list[int], receiving: list[int]) -> bool:
             out = self._run_wired(
                 wiring,
                 replace_tensors(senders, lambda x: x[sending]),
                 replace_tensors(receivers, lambda x: x[receiving]),
                 self._probe_edges(sending, receiving),
             )
+            return close(expected[receiving], out)
+
+        try:
+            if wiring.whole:
+                return matches(_EVERYONE, _EVERYONE)
+            # In one, row 0 of the senders is a neighbour and in the other it is not. Either
+            # would fool a layer that takes equal row numbers for a self-edge.
+            return matches(_NEAR, [_WATCHED]) and matches(_EVERYONE, [_WATCHED])
         except Exception:  # a layer may reject a form in any way it likes
             return False
-        return close(expected[receiving], out)
 
     def _probe_nodes(self) -> tuple[list[Any], list[Any]]:
         generator = torch.Generator().manual_seed(0)

@@ -43,21 +43,31 @@ def probe_reach(
         return Copies(sample, 0, names, lambda k, r: [] if is_cut(k, r) else [min(k + 1, levels)])
 
     def matters(levels: int, is_cut: Callable[[int, int], bool]) -> bool:
-        whole = run(chain(levels, lambda k, r: False).data)[:rows]
+        whole = run(chain(levels, _nothing).data)[:rows]
         return _differ(whole, run(chain(levels, is_cut).data)[:rows])
 
-    def features_arrive(hops: int) -> bool:
-        # NaN arrives however faint the influence is.
-        copies = chain(hops, lambda k, r: False)
+    def nan_arrives(copies: Copies, level: int) -> bool:
+        """NaN arrives however faint the influence is."""
         clean = run(copies.data)[:rows]
-        copies.change_features(hops, lambda x: torch.full_like(x, torch.nan))
-        return _differ(clean, run(copies.data)[:rows])
+        copies.change_features(level, _poison)
+        try:
+            return _differ(clean, run(copies.data)[:rows])
+        except CannotUnroll:
+            return True
 
     def edges_matter(hops: int) -> bool:
         return matters(max(hops - 1, 1), lambda k, r: k >= hops - 1)
 
-    _refuse_roots_of_degrees(run, chain(1, lambda k, r: False), sample)
-    by_features, by_edges = _farthest(features_arrive), _farthest(edges_matter)
+    # A model that checks all its values at once sees NaN where no message carries it.
+    takes_nan = not nan_arrives(chain(1, lambda k, r: k == 0), 1)
+    spied, spy = chain(1, _nothing), _RootSpy({2 * count for count in sample.counts.values()})
+    for level in (0, 1) if takes_nan else ():
+        spied.change_features(level, _poison)
+    run(spied.data, spy)
+    if spy.saw_root:
+        raise CannotUnroll(_SENDER_DEGREE)
+    by_edges = _farthest(edges_matter)
+    by_features = _farthest(lambda hops: takes_nan and nan_arrives(chain(hops, _nothing), hops))
     if 0 < by_features < by_edges and all(features_of(sample, t) for t in sample.counts):
         raise CannotUnroll(_SENDER_DEGREE)
     found = max(by_features, by_edges)
@@ -85,15 +95,12 @@ def _differ(a: Tensor, b: Tensor) -> bool:
     return not torch.allclose(a, b, rtol=0, atol=noise, equal_nan=True)
 
 
-def _refuse_roots_of_degrees(
-    run: Callable[..., Tensor], copies: Copies, sample: TypedGraph
-) -> None:
-    for level in (0, 1):
-        copies.change_features(level, lambda x: torch.full_like(x, torch.nan))
-    spy = _RootSpy({2 * count for count in sample.counts.values()})
-    run(copies.data, spy)
-    if spy.saw_root:
-        raise CannotUnroll(_SENDER_DEGREE)
+def _nothing(level: int, relation: int) -> bool:
+    return False
+
+
+def _poison(x: Tensor) -> Tensor:
+    return torch.full_like(x, torch.nan)
 
 
 class _RootSpy(TorchFunctionMode):

@@ -51,7 +51,7 @@ def _overrides(members: Any, parent: type) -> bool:
     return any(
         hasattr(parent, name)
         and name not in _HARMLESS
-        and not name.startswith("_orig_")
+        and not name.startswith(("_orig_", "_jinja_"))
         and not _is_generated(name, value)
         for name, value in members.items()
     )

@@ -1,15 +1,17 @@
 """The unrolled engine: runs the unchanged model on a graph with one copy of a type per state."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from torch import Tensor
+from torch_geometric.nn import HGTConv
 
 from gnnscope.errors import GnnscopeError
 from gnnscope.model import ModelRunner
 from gnnscope.model.runner import as_rows, as_scores, close
 from gnnscope.paths.engines.copies import Copies
+from gnnscope.paths.engines.layers.hgt import OUT_OF_ORDER, is_out_of_order
 from gnnscope.paths.engines.probing import CannotUnroll, Reach, probe_reach
 from gnnscope.paths.engines.sample import sample_graph
 from gnnscope.paths.graph import TypedGraph
@@ -40,7 +42,7 @@ class Unrolled:
         reach: Reach | None = None,
     ) -> "Unrolled":
         """The engine, if copying nodes leaves this model's output alone. Otherwise a refusal."""
-        intact = task.scores(runner(graph.data), graph)[rows]
+        intact = task.scores(runner(graph.data, _watching_hgt(runner)), graph)[rows]
         as_rows(intact.reshape(len(rows), -1), len(rows), task.kind)
         _check_copying(runner, graph, task, rows, intact)
         if reach is None:
@@ -87,7 +89,7 @@ def _check_copying(
     # Two copies feed each other, so that no edge stays inside a copy. A third, unlike them, only
     # listens: it shifts every statistic over nodes, and every count of outgoing edges.
     feeds = {"root": ["twin"], "twin": ["root"], "listener": ["root", "twin"]}
-    copies = Copies(graph, "root", dict.fromkeys(graph.counts, list(feeds)), lambda n, _: feeds[n])
+    copies = Copies(graph, "root", {t: list(feeds) for t in graph.counts}, lambda n, _: feeds[n])
     copies.change_features("listener", lambda x: 3 * x + 1)
     scores, count = _scores(runner, task, copies.data), task.num_outputs(graph)
     # The twin's rows would differ if the model took some of its edges from elsewhere.
@@ -96,11 +98,24 @@ def _check_copying(
         runner.check_repeatable(graph.data)
         raise CannotUnroll(
             "copying nodes changes the model's output even with nothing cut. That happens with a "
-            "statistic over all nodes (HANConv, graph-mode LayerNorm), with self-edges in the data "
-            "under a layer that adds its own (GATConv, GCNConv), and with messages sent against "
-            "an edge's direction. Use per-node norms, drop the self-edges, and store reverse "
-            "relations in the data"
+            "statistic over all nodes (HANConv, graph-mode LayerNorm), self-edges in the data "
+            "under a layer that adds its own (GATConv, GCNConv), a parameter for each node, or "
+            "messages sent against an edge's direction. Use per-node norms, drop the self-edges, "
+            "look embeddings up by `node_id`, and store reverse relations in the data"
         )
+
+
+@contextmanager
+def _watching_hgt(runner: ModelRunner) -> Iterator[None]:
+    def look(layer: Any, args: Any, kwargs: Any) -> None:
+        edges = kwargs.get("edge_index_dict", args[1] if len(args) > 1 else {})
+        if is_out_of_order(layer, edges):
+            runner.tell(OUT_OF_ORDER)
+
+    with ExitStack() as hooks:
+        for layer in (module for module in runner.modules() if isinstance(module, HGTConv)):
+            hooks.enter_context(layer.register_forward_pre_hook(look, with_kwargs=True))
+        yield
 
 
 def _scores(
