@@ -2,7 +2,7 @@
 
 import re
 import sys
-import traceback
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -11,7 +11,7 @@ import typer
 
 import gnnscope
 from gnnscope.cli import script
-from gnnscope.cli.options import keywords_from
+from gnnscope.cli.options import connected, keywords_from
 from gnnscope.errors import GnnscopeError, InputError
 from gnnscope.storage import check_output
 
@@ -94,6 +94,8 @@ def explain(
         ),
     ] = None,
     budget: Annotated[Count, _count("Paths: the most sets to try.")] = None,
+    checkpoint: Annotated[Text, _text("Paths: where a killed run resumes from.", "PATH")] = None,
+    scheduler: Annotated[Text, _text("Spread the work over a Dask cluster.", "ADDRESS")] = None,
     title: Annotated[Text, _text("The heading of the page.")] = None,
     seed: Annotated[Count, typer.Option(min=0, metavar="N", help="The random seed (0).")] = None,
     quiet: Quiet = False,
@@ -105,9 +107,12 @@ def explain(
     """
     files = _check(output or [Path("report.html")])
     options = {name: value for name, value in context.params.items() if name in _OPTIONS}
-    model, data, from_script = script.call(source)
-    keywords: dict[str, Any] = {"progress": not quiet} | keywords_from(options, data, from_script)
-    _deliver(gnnscope.explain(model, data, **keywords), files, quiet)
+    with connected(scheduler) as client:
+        model, data, from_script = script.call(source)
+        keywords = keywords_from(options | {"client": client}, data, from_script)
+        keywords.setdefault("progress", not quiet)
+        result = gnnscope.explain(model, data, **keywords)
+    _deliver(result, files, quiet)
 
 
 @app.command()
@@ -154,7 +159,14 @@ def demo(
     _deliver(getattr(demos, dataset or "generated")(), files, quiet)
 
 
-_OPTIONS = set(explain.__annotations__) - {"context", "source", "output", "quiet", "return"}
+_OPTIONS = set(explain.__annotations__) - {
+    "context",
+    "source",
+    "output",
+    "scheduler",
+    "quiet",
+    "return",
+}
 
 
 def _check(files: list[Path]) -> list[Path]:
@@ -178,19 +190,21 @@ def _deliver(result: Any, files: list[Path], quiet: bool) -> None:
 def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         sys.exit(app(prog_name="gnnscope", standalone_mode=False))
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
         _fail(f"{message} See gnnscope --help.", 2)
-    except GnnscopeError as error:
-        if script.is_from_script(error):
-            raise
-        if error.__cause__ and script.is_from_users_code(error.__cause__):
-            traceback.print_exception(error.__cause__)
-        _fail(f"{error}{_option_hint(str(error))}", 1)
     except (KeyboardInterrupt, typer.Abort):
         _fail("Interrupted.", 130)
+    except Exception as error:
+        if isinstance(error, GnnscopeError) and not script.is_from_script(error):
+            script.show_traceback(error.__cause__)
+            _fail(f"{error}{_option_hint(str(error))}", 1)
+        if script.show_traceback(error):
+            sys.exit(1)
+        raise
 
 
 def _option_hint(message: str) -> str:

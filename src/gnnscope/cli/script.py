@@ -54,17 +54,25 @@ def call(source: str) -> tuple[Any, Any, dict[str, Any]]:
 
 def is_from_script(error: BaseException) -> bool:
     """Whether the error arose while the user's script or function ran."""
-    return __file__ in _files(error) and is_from_users_code(error)
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    return __file__ in files and any(map(_is_users, files))
 
 
-def is_from_users_code(error: BaseException) -> bool:
-    """Whether the traceback passes through a file that is neither ours nor an installed one."""
+def show_traceback(error: BaseException | None) -> bool:
+    """Print the traceback from where it enters the user's code, if it does."""
+    frame = error.__traceback__ if error else None
+    while frame and not _is_users(frame.tb_frame.f_code.co_filename):
+        frame = frame.tb_next
+    if error and (frame or isinstance(error, SyntaxError)):
+        traceback.print_exception(type(error), error, frame)
+        return True
+    return False
+
+
+def _is_users(file: str) -> bool:
+    """Neither ours, nor Python's, nor installed."""
     others = (str(Path(__file__).parents[1]), sysconfig.get_paths()["stdlib"], "<")
-    return any(not (file.startswith(others) or "-packages" in file) for file in _files(error))
-
-
-def _files(error: BaseException) -> list[str]:
-    return [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    return not (file.startswith(others) or "-packages" in file)
 
 
 def _run_file(file: Path) -> ModuleType:

@@ -9,6 +9,7 @@ from gnnscope.overview.result import Report, path_facts
 from gnnscope.overview.steps import Steps, check_counts, check_keywords, keyword_names
 from gnnscope.paths.explainer import PathExplainer
 from gnnscope.paths.results import Ranking
+from gnnscope.report.text import percent
 
 # An evaluation on the unrolled engine costs a few forward passes, and on the traced one far less.
 MOST_RANKED = {"traced": 400, "unrolled": 60}
@@ -37,7 +38,7 @@ def explain_paths(
         raise InputError(f"min_sparsity= must lie between 0 and 1, not {min_sparsity!r}.")
     explainer = PathExplainer(model, data, target, **keywords)
     steps.expect(2 + EXAMPLES)
-    if top is None and explainer.count_paths() > MOST_RANKED[explainer.engine]:
+    if top is None and _has_too_many_paths(explainer):
         top = _TOP
     ranking = steps.run("Ranking the paths", explainer.rank, top=top)
     if ranking is None:
@@ -56,10 +57,10 @@ def explain_paths(
         candidates = candidates[:MOST_CANDIDATES]
         notes.append(f"Sets and single predictions use only the {len(candidates)} strongest paths.")
     limits = {"max_paths": max_paths, "paths": candidates, "budget": budget}
-    if len(candidates) > 1:
+    if len(candidates) > 1 and len(ranking.run["edges"]) > 1:
         steps.run("Sets of paths", explainer.search, min_sparsity=min_sparsity, **limits)
     else:
-        steps.skip("Sets of paths", "There are no two paths to cut together.")
+        steps.skip("Sets of paths", "There are no two separate paths to cut together.")
     items = _flipped_examples(explainer, ranking, candidates)
     for item in items:
         steps.run(f"Prediction {item}", explainer.local, item, **limits)
@@ -72,6 +73,12 @@ def explain_paths(
         "Seed": f"{seed} (cutting paths draws no random numbers)",
     }
     return steps.report("", _subtitle(ranking.run), facts, [*explainer.notes, *notes])
+
+
+def _has_too_many_paths(explainer: PathExplainer) -> bool:
+    most, bound = MOST_RANKED[explainer.engine], explainer.count_paths()
+    # Most paths of a knowledge graph have no instances, so count those that have, if few enough.
+    return bound > most and (bound > 25 * most or len(explainer.paths()) > most)
 
 
 def _flipped_examples(explainer: PathExplainer, ranking: Ranking, ranked: list[str]) -> list[int]:
@@ -87,6 +94,5 @@ def _flipped_examples(explainer: PathExplainer, ranking: Ranking, ranked: list[s
 def _subtitle(run: dict[str, Any]) -> str:
     what = run["node_names"].get(run["target"], run["target"]) if run["task"] == "node" else None
     subject = f"“{what}” nodes" if what not in (None, "node") else f"{run['task']}s"
-    graph = f"{sum(run['nodes'].values()):,} nodes and {sum(run['edges'].values()):,} edges"
-    accuracy = "" if run["accuracy"] is None else f" It gets {run['accuracy']:.0%} of them right."
-    return f"Read from its predictions for {run['predictions']:,} {subject}, on {graph}.{accuracy}"
+    accuracy = "" if run["accuracy"] is None else f", of which {percent(run['accuracy'])} are right"
+    return f"Read from its predictions for {run['predictions']:,} {subject}{accuracy}."

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from gnnscope.report.style import FAINT, FONT, WIDTH
 from gnnscope.report.text import literal, width, wrap, write
@@ -21,16 +22,21 @@ class Plot:
     size: tuple[float, float]
 
 
-def style_axis(ax: Axes, label: str, top: float) -> None:
-    """A quiet horizontal axis of shares, which stops at 100%."""
+def style_axis(ax: Axes, label: str, top: float, shares: bool = True) -> None:
+    """A quiet horizontal axis, which for shares stops at 100%."""
     ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, top))
-    ax.set_xticks(ticks[ticks <= min(1.0001, ax.get_xlim()[1])])
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xticks(ticks[ticks <= min(1.0001 if shares else np.inf, ax.get_xlim()[1])])
+    if shares:
+        ax.xaxis.set_major_formatter(share_label)
     ax.set_xlabel(label, size=FONT, **literal(label))
     ax.tick_params(axis="x", labelsize=FONT - 1, color=FAINT)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["bottom", "left"]].set_color(FAINT)
     ax.grid(False)
+
+
+def share_label(share: float, _position: int | None = None) -> str:
+    return f"{100 * share:.4g}" + ("\\%" if mpl.rcParams["text.usetex"] else "%")
 
 
 def set_title(ax: Axes, title: str) -> None:

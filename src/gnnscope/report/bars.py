@@ -31,7 +31,9 @@ def bars_size(bars: Sequence[Bar]) -> tuple[float, float]:
     return WIDTH, 0.85 + _LINE * (ends[-1] if bars else 2)
 
 
-def draw_bars(ax: Axes, bars: Sequence[Bar], axis_label: str, top: float = 0) -> np.ndarray:
+def draw_bars(
+    ax: Axes, bars: Sequence[Bar], axis_label: str, top: float = 0, shares: bool = True
+) -> np.ndarray:
     """Draws as many of the first bars as the axes have room for, and returns their heights."""
     across, down = inches(ax)
     labels, ends = _rows(bars, across)
@@ -52,7 +54,7 @@ def draw_bars(ax: Axes, bars: Sequence[Bar], axis_label: str, top: float = 0) ->
     ax.set(xlim=(0, 1.15 * top), ylim=(ends[shown - 1] if bars else 1, 0))
     ax.tick_params(axis="y", length=0, pad=0)
     ax.spines["left"].set_visible(False)
-    style_axis(ax, axis_label, top)
+    style_axis(ax, axis_label, top, shares)
     return middles
 
 

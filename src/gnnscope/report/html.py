@@ -55,6 +55,10 @@ class Chapter:
         kinds = Ranking, PathSets, LocalSets, Baseline
         return next((r.run for r in self.report.results if isinstance(r, kinds)), None)
 
+    def example_path(self) -> str:
+        named = next((r for r in self.report.results if hasattr(r, "edge_types")), None)
+        return PathNames(self.run() or {}, getattr(named, "edge_types", {})).example()
+
     def facts(self) -> dict[str, str]:
         """The report's own, or for a lone result, what it says of itself."""
         if self.report.facts:

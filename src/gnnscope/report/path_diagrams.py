@@ -21,13 +21,14 @@ from gnnscope.report.axes import (
     set_title,
 )
 from gnnscope.report.layout import positions
+from gnnscope.report.path_findings import leading_paths
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import FAINT, FONT, IMPORTANCE, INK, MUTED, RULE, WIDTH, TypeStyles
-from gnnscope.report.text import count, percent, wrap, write
+from gnnscope.report.text import count, wrap, write
 
 MOST_SCHEMA_TYPES = 14
 MOST_TREE_ROWS = 26
-_MOST_WALKS = 8
+_MOST_WALKS = 6
 
 Prefix = tuple[EdgeType, ...]
 Stop = tuple[int, str, int]  # hop, node type, node
@@ -96,7 +97,7 @@ def _loop(ax: Axes, centre: np.ndarray, relations: int) -> None:
 def tree_rows(result: Ranking) -> list[tuple[str, Prefix]]:
     """The paths that matter most, with their prefixes, in the order of an outline."""
     strength: dict[Prefix, int] = {}
-    for rank, text in enumerate([*result.findings, *result.frame["path"]]):
+    for rank, text in enumerate([*leading_paths(result), *result.frame["path"]]):
         hops = result.edge_types[text]
         new = [hops[:k] for k in range(1, len(hops) + 1) if hops[:k] not in strength]
         if len(strength) + len(new) <= MOST_TREE_ROWS:
@@ -116,9 +117,9 @@ def tree(result: Ranking) -> Plot:
     """An outline of the paths, in which each row continues the one that it hangs from."""
     names, rows = PathNames(result.run, result.edge_types), tree_rows(result)
     measured = {result.edge_types[row["path"]]: row for row in result.frame.to_dict("records")}
-    changed = {hops: 1 - row["fidelity"] for hops, row in measured.items() if not row["reference"]}
-    shade = Normalize(0, max([*changed.values(), 0.01]))
-    findings = {result.edge_types[text] for text in result.findings}
+    changed = {hops: names.effect(row) for hops, row in measured.items() if not row["reference"]}
+    shade = Normalize(0, max([*changed.values(), 0.01 if names.counts_changes else 1e-12]))
+    findings = {result.edge_types[text] for text in leading_paths(result)}
     heights = {row: y for y, row in enumerate(rows)}
     indent = min(0.065, 0.4 / max((len(prefix) for _, prefix in rows), default=1))
 
@@ -132,9 +133,12 @@ def tree(result: Ranking) -> Plot:
             label = wrap(label, int(letters * (0.8 - x)), 1)
             write(ax, x + 0.035, y, label, va="center_baseline", size=FONT, weight=weight)
             if prefix in changed:
-                color, note = IMPORTANCE(shade(changed[prefix])), percent(changed[prefix])
+                color, note = (
+                    IMPORTANCE(shade(changed[prefix])),
+                    names.effect_text(measured[prefix]),
+                )
             elif prefix in measured:
-                color, note = RULE, f"reference: {percent(1 - measured[prefix]['fidelity'])}"
+                color, note = RULE, f"reference: {names.effect_text(measured[prefix])}"
             else:
                 color, note = "white", "not ranked" if prefix else ""
             ink = INK if prefix in changed else MUTED
@@ -155,10 +159,11 @@ def tree(result: Ranking) -> Plot:
 
 
 def ego_title(result: LocalSets) -> str:
-    item = PathNames(result.run, result.edge_types).item(result.item)
+    names = PathNames(result.run, result.edge_types)
+    item = names.item(result.item)
     if result.frame.empty:
-        return f"No set of paths within the limits changes {item} from {result.prediction}."
-    return f"{item}: from {result.prediction} to {result.frame['becomes'].iloc[0]}"
+        return f"No set of paths within the limits changes {item}."
+    return f"{item}: {names.change(result.prediction, result.frame['becomes'].iloc[0])}"
 
 
 def ego(result: LocalSets, titled: bool = True) -> Plot:
@@ -192,7 +197,8 @@ def ego(result: LocalSets, titled: bool = True) -> Plot:
     named = list(dict.fromkeys(hop for _, hop in links.values() if names.needs_relation(hop)))
     edges = TypeStyles(dict(enumerate(map(names.relation, named))), of_edges=True)
     heaviest = max(weight for weight, _ in links.values()) or 1
-    entries = nodes.entries(kinds[t] for t in in_walks) + edges.entries(range(len(named)))
+    entries = nodes.entries(kinds[t] for t in in_walks) if len(kinds) > 1 else []
+    entries += edges.entries(range(len(named)))
 
     def draw(ax: Axes) -> None:
         for (near, far), (weight, hop) in links.items():
@@ -203,7 +209,8 @@ def ego(result: LocalSets, titled: bool = True) -> Plot:
             ax.add_artist(Line2D([x], [y], ms=11 if step else 16, **nodes(kinds[node_type])))
             is_end = step == len(columns) - 1
             place: dict[str, Any] = {"va": "center"} if is_end else {"ha": "center"}
-            offset = (9, 0) if is_end else (0, 8 if step else 11)
+            place["bbox"] = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 0.3}
+            offset = (9, 0) if is_end else (0, 9 if step else 11)
             ax.annotate(
                 str(node), (x, y), offset, textcoords="offset points", size=FONT - 1, **place
             )
@@ -213,4 +220,4 @@ def ego(result: LocalSets, titled: bool = True) -> Plot:
         if titled:
             set_title(ax, ego_title(result))
 
-    return Plot(draw, (WIDTH, 0.7 + 0.3 * titled + 0.1 * len(entries) + 0.27 * max(3, tallest)))
+    return Plot(draw, (WIDTH, 0.7 + 0.3 * titled + 0.1 * len(entries) + 0.33 * max(2, tallest)))

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
 
 from gnnscope.paths.results import Baseline, Comparison, PathSets, Ranking
-from gnnscope.report.axes import Plot, add_legend, nothing_found, style_axis
+from gnnscope.report.axes import Plot, add_legend, nothing_found, share_label, style_axis
 from gnnscope.report.bars import Bar, bars_size, draw_bars
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import BLUE, FAINT, FONT, MOST_TYPES, WIDTH, TypeStyles
-from gnnscope.report.text import percent
 
 CHANGED = "Predictions changed"
 _MOST_BARS = 10
@@ -21,19 +19,20 @@ _MOST_BARS = 10
 
 def ranking(result: Ranking) -> Plot:
     names, frame = PathNames(result.run, result.edge_types), result.frame
-    rows = frame[~frame["reference"]].to_dict("records")
-    bars = [_changed(names.path(row["path"]), row) for row in rows[:_MOST_BARS]]
-    references = [
-        _changed(f"{names.path(row['path'])} (reference: cuts every walk)", row, FAINT)
-        for row in frame[frame["reference"]].head(2).to_dict("records")
-    ]
-    return _bars(bars + references, len(frame), "No path was ranked.")
+    rows = frame[~frame["reference"]].head(_MOST_BARS).to_dict("records")
+    bars = [_bar(names.path(row["path"]), row, names) for row in rows]
+    for row in frame[frame["reference"]].head(2).to_dict("records"):
+        label = f"{names.path(row['path'])} (reference: cuts every walk)"
+        bars.append(_bar(label, row, names, FAINT))
+    return _bars(bars, len(frame), names)
 
 
 def baseline(result: Baseline) -> Plot:
-    rows = result.frame.head(_MOST_BARS).to_dict("records")
-    bars = [_changed(f"{row['component']}, layer {row['layer']}", row) for row in rows]
-    return _bars(bars, len(result.frame), "Nothing was cut.")
+    names, bars = PathNames(result.run, {}), []
+    for row in result.frame.head(_MOST_BARS).to_dict("records"):
+        cuts = zip(_several(row["component"]), _several(row["layer"]), strict=True)
+        bars.append(_bar(" + ".join(f"{what}, layer {k}" for what, k in cuts), row, names))
+    return _bars(bars, len(result.frame), names)
 
 
 def frontier(result: PathSets) -> Plot:
@@ -58,7 +57,7 @@ def frontier(result: PathSets) -> Plot:
         ax.set(xlim=(0, right), ylim=(0, 1.08 * y.max() or 1))
         style_axis(ax, "Share of walks cut (1 - sparsity)", right)
         ax.set_ylabel(CHANGED, size=FONT)
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(share_label)
         ax.tick_params(axis="y", labelsize=FONT - 1, color=FAINT)
         entries = [(steps[0], "best for its size"), (others[0], "other sets")]
         add_legend(ax, entries, 2, loc="lower center", bbox_to_anchor=(0.5, 1))
@@ -87,18 +86,21 @@ def comparison(result: Comparison) -> Plot:
     return Plot(draw, size) if bars else nothing_found("No path was ranked.")
 
 
-def _changed(label: str, row: dict[str, Any], color: str = BLUE) -> Bar:
-    share = 1 - row["fidelity"]
-    interval = (
-        (1 - row["fidelity_high"], 1 - row["fidelity_low"]) if "fidelity_low" in row else None
-    )
-    return Bar(label, share, percent(share), interval, color)
+def _several(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
 
-def _bars(bars: Sequence[Bar], total: int, if_empty: str) -> Plot:
+def _bar(label: str, row: dict[str, Any], names: PathNames, color: str = BLUE) -> Bar:
+    interval = (1 - row["fidelity_high"], 1 - row["fidelity_low"]) if names.counts_changes else None
+    return Bar(label, names.effect(row), names.effect_text(row), interval, color)
+
+
+def _bars(bars: Sequence[Bar], total: int, names: PathNames) -> Plot:
+    label = CHANGED if names.counts_changes else "Mean change in output"
+
     def draw(ax: Axes) -> None:
-        shown = len(draw_bars(ax, bars, CHANGED))
+        shown = len(draw_bars(ax, bars, label, shares=names.counts_changes))
         if shown < total:
-            ax.xaxis.label.set_text(f"{CHANGED} ({shown} of {total:,} cuts shown)")
+            ax.xaxis.label.set_text(f"{label} ({shown} of {total:,} cuts shown)")
 
-    return Plot(draw, bars_size(bars)) if bars else nothing_found(if_empty)
+    return Plot(draw, bars_size(bars)) if bars else nothing_found("There was nothing to cut.")

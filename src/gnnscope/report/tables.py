@@ -12,7 +12,7 @@ from gnnscope.graphs.results import GraphTable
 from gnnscope.paths.results import LocalSets, PathSets, Ranking
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import IMPORTANCE
-from gnnscope.report.text import number, percent
+from gnnscope.report.text import number, percent, wrap
 
 MOST_ROWS = 200
 _MOST_CLASSES = 8
@@ -49,19 +49,25 @@ def _changed(row: dict[str, Any]) -> Cell:
 # For each column of a path result that is shown: its heading, and its cell given a row.
 _MEASURES: dict[str, tuple[str, Callable[[dict[str, Any]], Cell]]] = {
     "becomes": ("Becomes", lambda row: Cell(str(row["becomes"]))),
+    "output_change": (
+        "Mean change in output",
+        lambda row: Cell(number(row["output_change"]), row["output_change"]),
+    ),
     "fidelity_low": ("Predictions changed", _changed),
     "sparsity": ("Walks cut", lambda row: _share(1 - row["sparsity"])),
     "accuracy_change": (
-        "Accuracy, points",
-        lambda row: Cell(f"{100 * row['accuracy_change']:+z.1f}", row["accuracy_change"]),
+        "Accuracy (points)",
+        lambda row: Cell(
+            f"{100 * row['accuracy_change']:+z.1f}".replace("+0.0", "0.0"), row["accuracy_change"]
+        ),
     ),
     "probability_drop": (
-        "Confidence lost, points",
+        "Confidence lost (points)",
         lambda row: Cell(f"{100 * row['probability_drop']:z.1f}", row["probability_drop"]),
     ),
-    "output_change": (
-        "Output change",
-        lambda row: Cell(number(row["output_change"]), row["output_change"]),
+    "error_change": (
+        "Change in error",
+        lambda row: Cell(number(row["error_change"], "+"), row["error_change"]),
     ),
     "length": ("Hops", lambda row: _whole(row["length"])),
     "instances": ("Instances", lambda row: _whole(row["instances"])),
@@ -73,7 +79,7 @@ def cuts(
 ) -> Table:
     """A row for each path or set of paths of `frame`."""
     names = PathNames(result.run, result.edge_types)
-    hidden = {"output_change"} if "probability_drop" in frame else set()
+    hidden = {"output_change"} if names.counts_changes else set()
     if isinstance(result, LocalSets):
         hidden |= {"fidelity_low", "accuracy_change"}
     measures = [m for name, m in _MEASURES.items() if name in frame and name not in hidden]
@@ -90,6 +96,14 @@ def cuts(
     ]
     heads = ["Paths cut together" if "paths" in frame else "Path", *(head for head, _ in measures)]
     return Table(heads, rows, len(frame) - len(rows))
+
+
+def frontier_steps(result: PathSets, most: int = 5) -> Table:
+    """The sets at which the frontier rises most."""
+    rising = result.frontier.sort_values("fidelity", ascending=False).reset_index(drop=True)
+    gains = rising["fidelity"].shift(fill_value=1) - rising["fidelity"]
+    steps = rising.loc[gains.nlargest(most).index].sort_values("fidelity")
+    return cuts(result, steps[["paths", "fidelity", "fidelity_low", "fidelity_high", "sparsity"]])
 
 
 def by_class(result: Ranking, most: int = 10) -> Table | None:
@@ -113,7 +127,10 @@ def by_class(result: Ranking, most: int = 10) -> Table | None:
         [Cell(names.path(path)), *map(shaded, row)]
         for path, row in zip(frame["path"].head(most), shares.to_numpy(float), strict=False)
     ]
-    heads = ["Path", *(f"{name} ({sizes[name]:,})" for name in classes)]
+    heads = [
+        "Path",
+        *(f"{wrap(names.class_name(name), 48, 1)} ({sizes[name]:,})" for name in classes),
+    ]
     return Table(heads, rows, len(predicted) - len(classes))
 
 
@@ -121,7 +138,7 @@ def relations(run: dict[str, Any]) -> Table:
     names = PathNames(run, {})
     rows = [
         [
-            Cell(names.relation(kind)),
+            Cell(names.relation(kind, True)),
             Cell(names.node(kind[0])),
             Cell(names.node(kind[2])),
             _whole(n),

@@ -4,6 +4,9 @@ import math
 import re
 import unicodedata
 import warnings
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,14 +16,29 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 NO_FONT = "No installed font can draw"
+_ADDRESS = re.compile(r"<?https?://\S*[/#]([^\s/#>]+)>?")
 # What XML cannot hold, and the marks that would reverse the text around a name.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
 
+@dataclass(frozen=True)
+class Finding:
+    claim: str
+    evidence: str
+    section: str  # the part of the page that shows more
+
+
 def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def short_names(names: Iterable[str]) -> dict[str, str]:
+    """A knowledge graph's web addresses by their last part, wherever that is unambiguous."""
+    short = {name: _ADDRESS.sub(r"\1", name) for name in names}
+    uses = Counter(short.values())
+    return {name: end if uses[end] == 1 else name for name, end in short.items()}
 
 
 def percent(share: float | None) -> str:

@@ -1,0 +1,92 @@
+"""What a graph classifier's results come to, in plain sentences."""
+
+from collections.abc import Iterator
+
+from gnnscope.graphs.results import Boundary, Motifs, Prototypes, Shortcuts
+from gnnscope.report.graph_plots import PROBES, effect_text
+from gnnscope.report.text import Finding, count, percent
+
+_MOST_MOTIFS = 3
+
+
+def motifs(results: list[Motifs]) -> Iterator[Finding]:
+    causes = [
+        (result, row)
+        for result in results
+        for row in result.table.to_dict("records")
+        if row["cause"]
+    ]
+    if results and not causes:
+        tested = sum(len(result) for result in results)
+        listed = f"The {count(tested, 'pattern')} listed only accompany a class. " if tested else ""
+        yield Finding(
+            "No small pattern was found that causes the model's decisions.",
+            f"{listed}Candidates were added and broken, and compared with control edits.",
+            "motifs",
+        )
+    # With two classes, what raises one lowers the other: say it once, as a rise.
+    causes.sort(key=lambda pair: (pair[1]["effect"] < 0, -abs(pair[1]["effect"])))
+    by_motif = {row["motif"]: (result, row) for result, row in reversed(causes)}
+    by_target = {
+        r.target: (r, row) for r, row in reversed(causes) if by_motif[row["motif"]][0] is r
+    }
+    strongest = sorted(by_target.values(), key=lambda pair: -abs(pair[1]["effect"]))
+    for result, row in strongest[:_MOST_MOTIFS]:
+        direction = "towards" if row["effect"] > 0 else "away from"
+        yield Finding(
+            f"The pattern “{row['motif']}” pushes the model {direction} “{result.target}”.",
+            f"Effect of having it, with its 95% interval: {effect_text(row)}. It is in "
+            f"{percent(row['support'])} of the “{result.target}” graphs and "
+            f"{percent(row['support_elsewhere'])} of the others.",
+            "motifs",
+        )
+
+
+def shortcuts(result: Shortcuts) -> Finding:
+    rows = result.table[result.table["applies"]].sort_values("fidelity").to_dict("records")
+    ends = [rows[0], rows[-1]] if len(rows) > 1 else rows
+    evidence = " ".join(
+        f"{PROBES.get(row['probe'], row['probe'])}: {percent(row['fidelity'])} of predictions "
+        f"stay the same (a constant guess: {percent(row['baseline'])})."
+        for row in ends
+    )
+    return Finding(result.summary, evidence, "shortcuts")
+
+
+def prototypes(results: list[Prototypes]) -> list[Finding]:
+    if not results:
+        return []
+    usable = sum(int(result.table["usable"].sum()) for result in results)
+    asked = sum(result.metrics["requested"] for result in results)
+    raw = _span([result.metrics["raw_accuracy"] for result in results])
+    return [
+        Finding(
+            f"{usable:,} of the {asked:,} example graphs asked for are usable: "
+            "new, distinct and confidently in their class.",
+            f"Before any filtering by the model, {raw} of those generated were in their class.",
+            "prototypes",
+        )
+    ]
+
+
+def boundaries(results: list[Boundary]) -> list[Finding]:
+    paired = [
+        (sum(None not in sides for sides in result.neighbour_sketches), result)
+        for result in results
+    ]
+    flips, result = max(paired, key=lambda pair: pair[0], default=(0, None))
+    if result is None or not flips:
+        return []
+    return [
+        Finding(
+            "One small edit can tip the model between “{}” and “{}”.".format(*result.classes),
+            f"Of {count(len(result), 'generated graph')} on which it hesitates, {flips} "
+            f"{'is' if flips == 1 else 'are'} one edit away from each class.",
+            "boundary",
+        )
+    ]
+
+
+def _span(shares: list[float]) -> str:
+    known = [share for share in shares if share == share] or [float("nan")]
+    return " to ".join(dict.fromkeys([percent(min(known)), percent(max(known))]))
