@@ -13,8 +13,8 @@ from gnnscope.report.text import percent
 
 # An evaluation on the unrolled engine costs a few forward passes, and on the traced one far less.
 MOST_RANKED = {"traced": 400, "unrolled": 60}
-SEARCH_BUDGET = {"traced": 300, "unrolled": 30}
-MOST_CANDIDATES = 12
+SEARCH_EFFORT = {"traced": 100_000_000, "unrolled": 5_000_000}  # sets times edges
+MOST_CANDIDATES = 30
 EXAMPLES = 4
 _TOP = 20
 
@@ -44,7 +44,8 @@ def explain_paths(
     if ranking is None:
         return steps.report("", "", {}, ())  # raises the refusal
 
-    budget = budget or SEARCH_BUDGET[explainer.engine]
+    affordable = SEARCH_EFFORT[explainer.engine] // max(1, sum(ranking.run["edges"].values()))
+    budget = budget or max(20, min(affordable, 2 * MOST_RANKED[explainer.engine]))
     ranked = list(ranking.frame.loc[~ranking.frame["reference"], "path"])
     candidates = list(dict.fromkeys([*ranking.findings, *ranked]))
     notes = []
@@ -53,7 +54,7 @@ def explain_paths(
             f"There are too many paths to cut them all. The ranking followed the strongest ones, "
             f"and did not try the continuations of {len(ranking.untried):,} others."
         )
-    if len(candidates) > 2 * MOST_CANDIDATES:
+    if len(candidates) > MOST_CANDIDATES:
         candidates = candidates[:MOST_CANDIDATES]
         notes.append(f"Sets and single predictions use only the {len(candidates)} strongest paths.")
     limits = {"max_paths": max_paths, "paths": candidates, "budget": budget}

@@ -120,6 +120,7 @@ def tree(result: Ranking) -> Plot:
     changed = {hops: names.effect(row) for hops, row in measured.items() if not row["reference"]}
     shade = Normalize(0, max([*changed.values(), 0.01 if names.counts_changes else 1e-12]))
     findings = {result.edge_types[text] for text in leading_paths(result)}
+    role = {"node": "predicted", "edge": "one end", "graph": "pooled"}[result.run["task"]]
     heights = {row: y for y, row in enumerate(rows)}
     indent = min(0.065, 0.4 / max((len(prefix) for _, prefix in rows), default=1))
 
@@ -129,7 +130,7 @@ def tree(result: Ranking) -> Plot:
         for (root, prefix), y in heights.items():
             x = 0.025 + indent * len(prefix)
             weight = "bold" if prefix in findings else "normal"
-            label = names.hop(prefix[-1]) if prefix else f"{names.node(root)} (predicted)"
+            label = names.hop(prefix[-1]) if prefix else f"{names.node(root)} ({role})"
             label = wrap(label, int(letters * (0.8 - x)), 1)
             write(ax, x + 0.035, y, label, va="center_baseline", size=FONT, weight=weight)
             if prefix in changed:

@@ -58,7 +58,9 @@ def idle(result: Ranking) -> Iterator[Finding]:
 
 def sets(result: PathSets) -> Iterator[Finding]:
     names = PathNames(result.run, result.edge_types)
-    for row in result.stand_ins.head(1).to_dict("records"):
+    changed = 1 - result.stand_ins["fidelity"]
+    is_news = (changed >= 0.05) & (changed * result.run["predictions"] >= 5)
+    for row in result.stand_ins[is_news].head(1).to_dict("records"):
         alone = row["fidelity_alone"]
         most = 1 - (min(alone) if isinstance(alone, tuple) else alone)
         yield Finding(
@@ -117,7 +119,8 @@ def _evidence(row: dict[str, Any], run: dict[str, Any], names: PathNames) -> str
     lead = f"That is {changed}" if names.counts_changes else f"{changed} predictions change"
     evidence = (
         f"{lead} (95% interval: {percent(1 - row['fidelity_high'])} to "
-        f"{percent(1 - row['fidelity_low'])}), from a cut of {percent(1 - row['sparsity'])} of the walks."
+        f"{percent(1 - row['fidelity_low'])}), "
+        f"from a cut of {percent(1 - row['sparsity'])} of the walks."
     )
     if run["accuracy"] is not None and "accuracy_change" in row:
         before = percent(run["accuracy"])

@@ -52,7 +52,7 @@ def frontier(result: PathSets) -> Plot:
             clip_on=False,
             rasterized=len(tried) > 400,
         )
-        ax.step(np.append(x, right), np.append(y, y[-1]), color=BLUE, where="post", clip_on=False)
+        ax.step(np.r_[0, x, right], np.r_[0, y, y[-1]], color=BLUE, where="post", clip_on=False)
         steps = ax.plot(x, y, "o", color=BLUE, markeredgecolor="white", clip_on=False)
         ax.set(xlim=(0, right), ylim=(0, 1.08 * y.max() or 1))
         style_axis(ax, "Share of walks cut (1 - sparsity)", right)

@@ -41,6 +41,10 @@ def _whole(value: float) -> Cell:
     return Cell(f"{value:,.0f}" if value < 1e12 else f"{value:.2e}", value)
 
 
+def _points(share: float, sign: str = "") -> Cell:
+    return Cell(f"{100 * share:{sign}.1f}" if round(share, 3) else "0.0", share)
+
+
 def _changed(row: dict[str, Any]) -> Cell:
     interval = f"{percent(1 - row['fidelity_high'])} to {percent(1 - row['fidelity_low'])}"
     return _share(1 - row["fidelity"], interval)
@@ -50,7 +54,7 @@ def _changed(row: dict[str, Any]) -> Cell:
 _MEASURES: dict[str, tuple[str, Callable[[dict[str, Any]], Cell]]] = {
     "becomes": ("Becomes", lambda row: Cell(str(row["becomes"]))),
     "output_change": (
-        "Mean change in output",
+        "Output change",
         lambda row: Cell(number(row["output_change"]), row["output_change"]),
     ),
     "fidelity_low": ("Predictions changed", _changed),
@@ -63,7 +67,7 @@ _MEASURES: dict[str, tuple[str, Callable[[dict[str, Any]], Cell]]] = {
     ),
     "probability_drop": (
         "Confidence lost (points)",
-        lambda row: Cell(f"{100 * row['probability_drop']:z.1f}", row["probability_drop"]),
+        lambda row: _points(row["probability_drop"]),
     ),
     "error_change": (
         "Change in error",

@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 NO_FONT = "No installed font can draw"
-_ADDRESS = re.compile(r"<?https?://\S*[/#]([^\s/#>]+)>?")
+_ADDRESS = re.compile(r"<?https?:/\S*/([^\s/#]+[/#])([^\s/#>]+)>?")
 # What XML cannot hold, and the marks that would reverse the text around a name.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -36,9 +36,12 @@ def printable(text: object) -> str:
 
 def short_names(names: Iterable[str]) -> dict[str, str]:
     """A knowledge graph's web addresses by their last part, wherever that is unambiguous."""
-    short = {name: _ADDRESS.sub(r"\1", name) for name in names}
-    uses = Counter(short.values())
-    return {name: end if uses[end] == 1 else name for name, end in short.items()}
+    short = {name: name for name in names}
+    for kept in (r"\1\2", r"\2"):
+        ends = {name: _ADDRESS.sub(kept, name) for name in short}
+        uses = Counter(ends.values())
+        short |= {name: end for name, end in ends.items() if uses[end] == 1}
+    return short
 
 
 def percent(share: float | None) -> str:
