@@ -46,6 +46,7 @@ class Sketch(Result):
     edges: np.ndarray  # [edges, 2]
     edge_types: np.ndarray  # [edges]
     smiles: str | None = None  # None unless this is a valid molecule
+    hydrogens: np.ndarray | None = None  # on each atom, where the data says
     score: float | None = None  # the model's probability of the target, or a regression's value
     source: int | None = None  # for a real graph, its position in the input
     marked_nodes: tuple[int, ...] = ()  # the motif or the edit, to highlight

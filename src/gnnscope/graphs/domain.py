@@ -1,0 +1,132 @@
+"""The user's graphs and what is known about them, apart from any model."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from torch_geometric.data import Data
+
+from gnnscope.errors import InputError, RefusalError
+from gnnscope.graphs import chem
+from gnnscope.graphs.core.arrays import spread
+from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.identity import Catalogue
+from gnnscope.graphs.core.structure import component_counts
+from gnnscope.graphs.descriptors import Describer
+from gnnscope.graphs.encoding.codec import Codec
+from gnnscope.graphs.realism import Grammar
+from gnnscope.graphs.results import NOT_CHECKED, Legend, Sketch
+
+VALIDITY_SAMPLE = 1000
+_CONNECTED_SHARE = 0.9
+_NO_RDKIT = "Molecules were not checked, because RDKit is missing: pip install 'gnnscope[chem]'."
+
+
+class Domain:
+    """Names the types, and judges whether a graph is one that could occur."""
+
+    def __init__(
+        self, codec: Codec, names: dict[str, Any], valid: Callable[[Data], Any] | None
+    ) -> None:
+        self.codec, self.real = codec, codec.real
+        self.legend = _legend(codec, **names)
+        self.is_molecular = self.legend.atoms is not None
+        self._uses_rdkit = self.is_molecular and chem.is_available()
+        self._rule = valid
+        self.checks_validity = self._uses_rdkit or valid is not None
+        self.notes = [_NO_RDKIT] if self.is_molecular and not self._uses_rdkit else []
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue.of(self.real)
+
+    @cached_property
+    def grammar(self) -> Grammar:
+        return Grammar(self.real, self.is_molecular)
+
+    @cached_property
+    def describe(self) -> Describer:
+        return Describer(*self.codec.measurements())
+
+    @cached_property
+    def is_connected(self) -> ndarray:
+        return component_counts(self.real) == 1
+
+    @property
+    def expects_connected(self) -> bool:
+        return bool(self.is_connected.mean() >= _CONNECTED_SHARE)
+
+    @cached_property
+    def real_valid(self) -> float | str:
+        if not self.checks_validity:
+            return NOT_CHECKED
+        return float(self.validity(self.real.take(spread(len(self.real), VALIDITY_SAMPLE))).mean())
+
+    def require_rebuildable(self) -> None:
+        if self.codec.blocked:
+            raise RefusalError(
+                f"The model reads {', '.join(map(repr, self.codec.blocked))}, which cannot be "
+                "rebuilt for a new graph. If it follows from the structure, pass a transform= that "
+                "computes it. If its values may travel with their node, edge or graph, name it in "
+                "carry=."
+            )
+
+    def validity(self, graphs: GraphSet) -> ndarray:
+        """True for every graph where there is nothing to check."""
+        valid = np.ones(len(graphs), bool)
+        if self._uses_rdkit:
+            with chem.quiet():
+                molecules = (chem.valid_molecule(s, self.legend) for s in self._plain(graphs))
+                valid[:] = [mol is not None for mol in molecules]
+        if self._rule is not None:
+            candidates = self.codec.data_list(graphs.take(valid))
+            valid[np.flatnonzero(valid)] = [bool(self._rule(graph)) for graph in candidates]
+        return valid
+
+    def sketches(self, graphs: GraphSet, **columns: Any) -> list[Sketch]:
+        """Each keyword is a field of `Sketch`, with a value for each graph."""
+        made = []
+        with chem.quiet() if self._uses_rdkit else nullcontext():
+            for i, plain in enumerate(self._plain(graphs)):
+                mol = chem.valid_molecule(plain, self.legend) if self._uses_rdkit else None
+                fields = vars(plain) | {key: values[i] for key, values in columns.items()}
+                made.append(Sketch(**fields | {"smiles": mol and chem.smiles(mol)}))
+        return made
+
+    def _plain(self, graphs: GraphSet) -> Iterator[Sketch]:
+        counts = self.codec.smiles and self.codec.smiles.hydrogens(graphs)
+        for i in range(len(graphs)):
+            hydrogens = None if counts is None else counts[graphs.node_span(i)]
+            yield Sketch(*graphs.single(i), hydrogens=hydrogens)
+
+
+def _legend(codec: Codec, node_names: Any, edge_names: Any, atoms: Any, bonds: Any) -> Legend:
+    nodes, edges = codec.node_types, codec.edge_types
+    symbols = charges = kinds = node_labels = edge_labels = None
+    if codec.smiles is not None:
+        symbols, charges, kinds = codec.smiles.vocabulary(nodes.ids)
+        signs = ["+" * charge + "-" * -charge for charge in charges]
+        node_labels = [symbol + sign for symbol, sign in zip(symbols, signs, strict=True)]
+    elif atoms is not None:
+        node_labels = symbols = [chem.symbol(atom) for atom in nodes.look_up(atoms, "atoms")]
+        if bonds is None and len(edges.codes) > 1:
+            raise InputError("The edges have types, so atoms= needs bonds= to say what they are.")
+        given = ["single"] if bonds is None else edges.look_up(bonds, "bonds")
+        kinds = [chem.bond_name(bond) for bond in given]
+    elif bonds is not None:
+        raise InputError("bonds= needs atoms=. To name the types of other edges, use edge_names=.")
+    if kinds is not None:
+        edge_labels = [kind.lower() for kind in kinds]
+    if node_names is not None:
+        node_labels = nodes.look_up(node_names, "node_names")
+    if edge_names is not None:
+        edge_labels = edges.look_up(edge_names, "edge_names")
+    return Legend(
+        nodes.names(node_labels, "node"),
+        edges.names(edge_labels, "edge"),
+        codec.real.stock.directed,
+        *(None if values is None else tuple(values) for values in (symbols, charges, kinds)),  # type: ignore[arg-type]
+    )

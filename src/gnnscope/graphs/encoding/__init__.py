@@ -1,0 +1,1 @@
+"""From the user's `Data` objects to typed graphs, and back."""

@@ -1,0 +1,171 @@
+"""Turns the input into typed graphs, and any typed graphs back into what the model takes."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+from torch_geometric.data import Batch, Data
+
+from gnnscope.graphs.core.arrays import offsets, owners
+from gnnscope.graphs.core.graphset import GraphSet, Stock
+from gnnscope.graphs.encoding import attributes, transforms
+from gnnscope.graphs.encoding.degrees import DegreeColumns, find_degree_columns
+from gnnscope.graphs.encoding.smiles import SmilesFeatures
+from gnnscope.graphs.encoding.tables import Pairing, as_matrix, read_tables
+from gnnscope.graphs.encoding.types import Types, distinct_rows, find_types
+
+
+class Codec:
+    """`real` is the input. `blocked` names the attributes that a new graph cannot be given."""
+
+    def __init__(self, source: transforms.Source, read: Collection[str], carry: Collection[str]):
+        self._source = source
+        extras = {*read, *carry} - source.rebuilt - set(attributes.FEATURES)
+        self._tables = tables = read_tables(source.raw, {*attributes.FEATURES, *extras})
+        node_count, edge_count = int(tables.sizes.sum()), tables.edge_index.shape[1]
+        nodes = {key: as_matrix(values) for key, values in tables.nodes.items()}
+        edges = {key: as_matrix(values) for key, values in tables.edges.items()}
+
+        self.smiles = SmilesFeatures.recognise(nodes, edges, tables.edge_index)
+        self.edge_types = find_types(self._identifying(edges, None), edge_count)
+        self._pairing = pairing = Pairing.of(tables.edge_index, self.edge_types.ids, node_count)
+        self._degrees = None
+        if "x" in nodes and self.smiles is None:
+            self._degrees = find_degree_columns(nodes["x"], tables.edge_index, pairing.directed)
+        self.node_types = find_types(self._identifying(nodes, self._degrees), node_count)
+
+        node_variant, edge_variant = self.node_types.ids, self.edge_types.ids
+        if self.smiles is not None:
+            node_variant = distinct_rows([node_variant, *nodes["x"].T])[0]
+            edge_variant = distinct_rows([edge_variant, *edges["edge_attr"].T])[0]
+        graph_of = owners(tables.sizes)
+        stock = Stock(
+            pairing.directed,
+            self.node_types.ids,
+            self.edge_types.ids[pairing.forward],
+            node_variant,
+            edge_variant[pairing.forward],
+            graph_of,
+        )
+        ends = np.ascontiguousarray(tables.edge_index[:, pairing.forward].T)
+        edge_counts = np.bincount(graph_of[ends[:, 0]], minlength=len(tables.sizes))
+        rows = np.arange(node_count), np.arange(len(ends))
+        self.real = GraphSet(stock, tables.sizes, edge_counts, *rows, ends)
+
+        self.varying = {key for key, table in (nodes | edges).items() if (table != table[:1]).any()}
+        sources, targets = tables.edge_index
+        self._by_target = bool((np.diff(targets) >= 0).all() and (np.diff(sources) < 0).any())
+        self.blocked = sorted(key for key in extras if self._is_blocked(key, key in carry))
+
+    @property
+    def real_valued(self) -> list[str]:
+        """The attributes that hold measurements, which no type describes."""
+        found = self.node_types.real | self.edge_types.real
+        return [key for key, columns in found.items() if len(columns)]
+
+    def measurements(self) -> tuple[ndarray, ndarray]:
+        """The real-valued columns of the stock's nodes, and of its edges."""
+
+        def of(types: Types, tables: dict[str, Tensor], degrees: DegreeColumns | None) -> ndarray:
+            found = self._identifying({k: as_matrix(v) for k, v in tables.items()}, degrees)
+            parts = [found[key][:, columns] for key, columns in types.real.items()]
+            return np.hstack([np.zeros((len(types.ids), 0), np.float32), *parts])
+
+        edges = of(self.edge_types, self._tables.edges, None)[self._pairing.forward]
+        return of(self.node_types, self._tables.nodes, self._degrees), edges
+
+    def batch(self, graphs: GraphSet) -> Batch:
+        if self._source.transform is not None or self._tables.loose:
+            return Batch.from_data_list(self.data_list(graphs))
+        values, counts = self._collated(graphs)
+        batch = Batch(_base_cls=type(self._source.raw[0])).update(values)
+        node_ptr = torch.from_numpy(graphs.node_ptr.copy())
+        edge_ptr = torch.from_numpy(offsets(counts))
+        device = values["edge_index"].device
+        batch.batch = torch.from_numpy(graphs.node_graph.copy()).to(device)
+        batch.ptr = node_ptr.to(device)
+        if "x" not in values:
+            batch.num_nodes, batch._num_nodes = len(graphs.node_rows), graphs.sizes.tolist()
+        # What `Batch.from_data_list` records, so that `to_data_list` works in the user's code.
+        batch._num_graphs = len(graphs)
+        batch._slice_dict = {k: node_ptr if k in self._tables.nodes else edge_ptr for k in values}
+        batch._inc_dict = dict.fromkeys(values, torch.zeros(len(graphs), dtype=torch.long))
+        batch._inc_dict["edge_index"] = node_ptr[:-1]
+        return batch
+
+    def data_list(self, graphs: GraphSet) -> list[Data]:
+        if len(graphs) == 0:
+            return []
+        values, counts = self._collated(graphs)
+        shift = torch.from_numpy(np.repeat(graphs.node_ptr[:-1], counts))
+        values["edge_index"] = values["edge_index"] - shift.to(values["edge_index"])
+        pieces = {
+            key: value.split(
+                (graphs.sizes if key in self._tables.nodes else counts).tolist(),
+                dim=int(key == "edge_index"),
+            )
+            for key, value in values.items()
+        }
+        donors = graphs.stock.source[graphs.node_rows[graphs.node_ptr[:-1]]]
+        made = []
+        for i, donor in enumerate(donors.tolist()):
+            original = self._source.raw[donor]
+            data = type(original)()
+            for key, parts in pieces.items():
+                data[key] = parts[i].clone(memory_format=torch.contiguous_format)
+            for key in self._tables.loose:
+                data[key] = original[key]
+            if "x" not in pieces:
+                data.num_nodes = int(graphs.sizes[i])
+            made.append(data)
+        transform = self._source.transform
+        return made if transform is None else transforms.apply(transform, made)
+
+    def _collated(self, graphs: GraphSet) -> tuple[dict[str, Tensor], ndarray]:
+        """Each attribute for all graphs, and each graph's number of directed edges."""
+        pairing, (u, v) = self._pairing, graphs.ends.T
+        parts = [(u, v, pairing.forward[graphs.edge_rows], np.arange(len(u)))]
+        if not pairing.directed:
+            back = np.flatnonzero(u != v)
+            parts.append((v[back], u[back], pairing.backward[graphs.edge_rows[back]], back))
+        if pairing.loops is not None:
+            nodes = np.arange(len(graphs.node_rows))
+            parts.append((nodes, nodes, pairing.loops[graphs.node_rows], np.full(len(nodes), -1)))
+        sources, targets, rows, edges = (np.concatenate(part) for part in zip(*parts, strict=True))
+        major, minor = (targets, sources) if self._by_target else (sources, targets)
+        order = np.argsort(major << 31 | minor, kind="stable")
+        edge_index = np.stack([sources[order], targets[order]])
+
+        node_rows, edge_rows = torch.from_numpy(graphs.node_rows), torch.from_numpy(rows[order])
+        values = {k: table.index_select(0, node_rows) for k, table in self._tables.nodes.items()}
+        values |= {k: table.index_select(0, edge_rows) for k, table in self._tables.edges.items()}
+        if self._degrees is not None:
+            self._degrees.rebuild(values["x"], edge_index)
+        if self.smiles is not None:
+            self.smiles.rebuild(graphs, values["x"], values["edge_attr"], edges[order])
+        example = self._source.raw[0].edge_index
+        values["edge_index"] = torch.from_numpy(edge_index).to(example.dtype)
+        counts = np.bincount(graphs.node_graph[sources], minlength=len(graphs))
+        return {key: value.to(example.device) for key, value in values.items()}, counts
+
+    def _identifying(self, tables: dict[str, ndarray], degrees: Any) -> dict[str, ndarray]:
+        """The tables without the columns that are recomputed for each new graph."""
+        derived = dict(self._source.overwritten)
+        if degrees is not None:
+            derived["x"] = np.union1d(derived.get("x", degrees.columns), degrees.columns)
+        if self.smiles is not None:
+            derived = self.smiles.DERIVED
+        return {
+            key: np.delete(table, derived[key], axis=1) if key in derived else table
+            for key, table in tables.items()
+        }
+
+    def _is_blocked(self, key: str, is_carried: bool) -> bool:
+        if key not in self._tables.loose:
+            return key in self.real_valued and not is_carried
+        if self._tables.loose[key] != attributes.GRAPH:
+            return True
+        return not is_carried and not attributes.is_constant([g[key] for g in self._source.raw])

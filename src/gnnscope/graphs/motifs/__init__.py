@@ -1,0 +1,1 @@
+"""Finds small subgraphs by contrast, and tests them by intervention."""

@@ -1,0 +1,112 @@
+"""Asks the model about graphs, in batches of bounded size, and counts the questions."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+from torch_geometric.data import Batch
+from tqdm.auto import tqdm
+
+from gnnscope.errors import ModelError
+from gnnscope.graphs.core.arrays import offsets
+from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.encoding.codec import Codec
+from gnnscope.model import ModelRunner, Readout
+
+MAX_BULK = 50_000  # nodes plus edges in a batch of more than one graph
+
+
+@dataclass(frozen=True)
+class Answers:
+    """`[graphs, classes]` probabilities (a regression's values), and the model's decisions."""
+
+    values: ndarray
+    decisions: ndarray
+
+    @classmethod
+    def read(cls, scores: Tensor, readout: Readout) -> "Answers":
+        values = readout.probabilities(scores).double()
+        decisions = readout.predictions(scores)
+        return cls(values.numpy(), (values if decisions.is_floating_point() else decisions).numpy())
+
+    @classmethod
+    def join(cls, parts: list["Answers"]) -> "Answers":
+        values, decisions = [part.values for part in parts], [part.decisions for part in parts]
+        return cls(np.concatenate(values), np.concatenate(decisions))
+
+    def take(self, ids: ndarray) -> "Answers":
+        return Answers(self.values[ids], self.decisions[ids])
+
+
+def chunks(bulk: ndarray, most: int, max_bulk: int = MAX_BULK) -> Iterator[ndarray]:
+    """Runs of at most `most` positions, whose bulk stays within the bound."""
+    ptr, start = offsets(bulk), 0
+    while start < len(bulk):
+        fitting = int(np.searchsorted(ptr, ptr[start] + max_bulk, side="right")) - 1
+        stop = max(start + 1, min(start + most, fitting))
+        yield np.arange(start, stop)
+        start = stop
+
+
+def score_batches(runner: ModelRunner, batches: Iterable[Batch], bar: tqdm) -> Tensor:
+    """Every graph that is scored goes through here."""
+    scores = []
+    for batch in batches:
+        scores.append(runner.scores(batch))
+        bar.update(batch.num_graphs)
+    if len(widths := {part.shape[1] for part in scores}) > 1:
+        raise ModelError(
+            f"The model's output has {min(widths)} columns for one batch and {max(widths)} for "
+            "another. It must give one row of fixed width for each graph."
+        )
+    return torch.cat(scores).detach().cpu()
+
+
+def progress_bar(title: str, total: int | None, shown: bool) -> tqdm:
+    return tqdm(desc=title, total=total, unit=" graphs", leave=False, delay=1, disable=not shown)
+
+
+@dataclass(frozen=True)
+class Oracle:
+    runner: ModelRunner
+    codec: Codec
+    readout: Readout
+    batch_size: int
+    progress: bool
+
+    @contextmanager
+    def session(self, title: str, budget: int) -> Iterator["Session"]:
+        with progress_bar(title, None, self.progress) as bar:
+            yield Session(self, budget, bar)
+
+
+@dataclass
+class Session:
+    """The queries of one call."""
+
+    oracle: Oracle
+    budget: int
+    bar: tqdm
+    spent: int = 0
+
+    @property
+    def left(self) -> int:
+        return self.budget - self.spent
+
+    def ask(self, graphs: GraphSet, change: Callable[[Batch], Batch] = lambda b: b) -> Answers:
+        """`change` alters each batch just before the model sees it."""
+        assert 0 < len(graphs) <= self.left
+        oracle = self.oracle
+        parts = chunks(graphs.bulk, oracle.batch_size)
+        batches = (change(oracle.codec.batch(graphs.take(ids))) for ids in parts)
+        self.spent += len(graphs)
+        try:
+            scores = score_batches(oracle.runner, batches, self.bar)
+        except Exception as error:
+            error.add_note("The model ran on the input. This happened on graphs made from it.")
+            raise
+        return Answers.read(scores, oracle.readout)

@@ -1,0 +1,141 @@
+"""How far a graph departs from the data: in its local patterns, and in its overall shape."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy import ndarray
+
+from gnnscope.graphs.core.arrays import is_among, mix, spread, sum_by
+from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.identity import gather
+from gnnscope.graphs.core.structure import component_counts, cycle_flags, repeated_edges
+
+_SAMPLE = 2000
+_CLOSED = 0.2  # a rule is dropped if more real graphs than this hold a pattern that no other does
+
+
+def sockets(graphs: GraphSet) -> ndarray:
+    """For each node, a hash of the types and directions of its edges."""
+    return gather(graphs, np.ones(len(graphs.node_rows), np.uint64), graphs.edge_types)
+
+
+def edge_triples(graphs: GraphSet) -> ndarray:
+    """For each edge, a hash of its type and those of its ends."""
+    u, v = graphs.node_types[graphs.ends].T
+    if not graphs.stock.directed:
+        u, v = np.minimum(u, v), np.maximum(u, v)
+    return mix(u, graphs.edge_types, v)
+
+
+def joints(graphs: GraphSet) -> ndarray:
+    """`[edges, 2]`: a hash of each end of each edge, with all else that is attached there."""
+    stock = graphs.stock
+    nodes = mix(stock.node_variant[graphs.node_rows], sockets(graphs))
+    ends = np.array([0, int(stock.directed)])
+    return mix(nodes[graphs.ends], stock.edge_variant[graphs.edge_rows, None], ends)
+
+
+def _patterns(graphs: GraphSet, molecular: bool) -> list[tuple[ndarray, ndarray]]:
+    """Each kind of local pattern, with the graph that holds each instance."""
+    on_cycle = cycle_flags(graphs)[1]
+    ones = np.ones(len(graphs.node_rows), np.uint64)
+    surroundings = gather(graphs, ones, 2 * graphs.edge_types + on_cycle)
+    valences = mix(graphs.node_types, sockets(graphs))
+    patterns = [
+        (mix(graphs.node_types, graphs.degrees), graphs.node_graph),
+        (valences, graphs.node_graph),
+        (mix(graphs.node_types, surroundings), graphs.node_graph),
+        (edge_triples(graphs), graphs.edge_graph),
+    ]
+    if molecular:  # so that functional groups stay whole
+        u, v = valences[graphs.ends].T
+        patterns.append((mix(u + v, graphs.edge_types), graphs.edge_graph))
+    return patterns
+
+
+class Grammar:
+    """The local patterns of the data. For molecules, they amount to valence rules."""
+
+    def __init__(self, real: GraphSet, molecular: bool) -> None:
+        self._molecular = molecular
+        self.sample = real.take(spread(len(real), _SAMPLE))
+
+    @cached_property
+    def joints(self) -> ndarray:
+        """The pairs of ends that occur on one edge, as sums of their hashes."""
+        sides = joints(self.sample)
+        return np.unique(sides[:, 0] + sides[:, 1])
+
+    @cached_property
+    def valences(self) -> ndarray:
+        """The pairs of a node type and its `sockets` that occur, hashed."""
+        return np.unique(mix(self.sample.node_types, sockets(self.sample)))
+
+    @cached_property
+    def _allowed(self) -> list[ndarray | None]:
+        allowed = []
+        for keys, owner in _patterns(self.sample, self._molecular):
+            pairs = np.unique(mix(keys, owner), return_index=True)[1]
+            seen, first, holders = np.unique(keys[pairs], return_index=True, return_counts=True)
+            odd_graphs = len(np.unique(owner[pairs][first[holders == 1]]))
+            allowed.append(seen if odd_graphs <= _CLOSED * len(self.sample) else None)
+        return allowed
+
+    def violations(self, graphs: GraphSet) -> ndarray:
+        """For each graph, how many kinds of pattern it holds a new instance of."""
+        total = np.zeros(len(graphs), np.int64)
+        for (keys, owner), allowed in zip(
+            _patterns(graphs, self._molecular), self._allowed, strict=True
+        ):
+            if allowed is not None:
+                total[np.unique(owner[~is_among(keys, allowed)])] += 1
+        return total
+
+
+def _shape(graphs: GraphSet) -> ndarray:
+    starts, sizes = graphs.node_ptr[:-1], graphs.sizes
+    components = component_counts(graphs)
+    loops = graphs.edge_graph[graphs.ends[:, 0] == graphs.ends[:, 1]]
+    columns = [
+        np.log(components),
+        (graphs.edge_counts - sizes + components) / sizes,  # independent cycles for each node
+        np.log1p(np.minimum.reduceat(graphs.degrees, starts)),
+        np.maximum.reduceat(graphs.degrees, starts) / np.maximum(sizes - 1, 1),
+        np.bincount(loops, minlength=len(graphs)) > 0,
+        np.bincount(graphs.edge_graph[repeated_edges(graphs)], minlength=len(graphs)) > 0,
+    ]
+    if graphs.stock.directed:
+        columns.append(component_counts(graphs, "strong") < sizes)
+    return np.column_stack(columns)
+
+
+class Shape:
+    """The range of a class in size, density, degrees and connectedness."""
+
+    _PARTS, _LOOPS, _REPEATS = 0, 4, 5
+
+    def __init__(self, members: GraphSet) -> None:
+        self.smallest, self.largest = int(members.sizes.min()), int(members.sizes.max())
+        shapes = _shape(members.take(spread(len(members), _SAMPLE)))
+        self._low, self._high = shapes.min(0), shapes.max(0)
+
+    def size_excess(self, sizes: ndarray) -> ndarray:
+        return np.abs(np.log(sizes / sizes.clip(self.smallest, self.largest)))
+
+    def judge(self, graphs: GraphSet, connected: bool) -> tuple[ndarray, ndarray]:
+        """How far each graph lies outside the range, and whether it is allowed at all."""
+        shapes = _shape(graphs)
+        excess = np.abs(shapes - shapes.clip(self._low, self._high))
+        allowed = ~excess[:, [self._LOOPS, self._REPEATS]].any(1)
+        if connected:
+            allowed &= shapes[:, self._PARTS] == 0
+        return excess.sum(1) + self.size_excess(graphs.sizes), allowed
+
+
+def main_sources(graphs: GraphSet) -> ndarray:
+    """For each graph, the input graph that supplies most of its nodes, or -1 if none does."""
+    sources = graphs.stock.source[graphs.node_rows]
+    ordered = np.sort(graphs.node_graph << 31 | sources) & ((1 << 31) - 1)
+    median = ordered[graphs.node_ptr[:-1] + graphs.sizes // 2]  # a majority covers the middle
+    supplied = sum_by(graphs.node_graph, 1 * (sources == median[graphs.node_graph]), len(graphs))
+    return np.where(2 * supplied > graphs.sizes, median, -1)

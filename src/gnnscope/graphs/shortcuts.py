@@ -1,0 +1,203 @@
+"""Tests whether the model needs the wiring and the features, or gets by on size and counts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy import ndarray
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from gnnscope.graphs.core.arrays import histograms, is_among
+from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.domain import Domain
+from gnnscope.graphs.encoding import attributes
+from gnnscope.graphs.encoding.tables import as_matrix
+from gnnscope.graphs.encoding.types import find_types
+from gnnscope.graphs.learners import Tree, cross_validate, fit_logistic
+from gnnscope.graphs.oracle import Session
+from gnnscope.graphs.results import Shortcuts
+from gnnscope.graphs.task import Task
+
+SAMPLE = 2000  # graphs; each is sent to the model at most three times
+MAX_QUERIES = 3 * SAMPLE
+_SWAP_ROUNDS = 16
+_COMMON_TYPES = 32
+# Of the way from a constant guess to full agreement: what counts as all of it, and as little.
+_ALL, _LITTLE = 0.9, 0.25
+_REMOVALS = {
+    "rewire": ("With the edges shuffled", "the wiring", "The graphs have no edges to shuffle."),
+    "node_features": ("Without node features", "them", "All nodes have the same features."),
+    "edge_features": ("Without edge features", "them", "All edges have the same features, if any."),
+}
+_GUESSES = {"size": "Node count alone", "composition": "Counting the types alone"}
+
+
+def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> Shortcuts:
+    rng = np.random.default_rng(seed)
+    ids = np.sort(rng.permutation(len(domain.real))[:SAMPLE])
+    graphs, decisions = domain.real.take(ids), task.categories(task.real)[ids]
+    baseline = float(np.mean([np.bincount(column).max() for column in decisions.T])) / len(ids)
+
+    def unchanged(shown: GraphSet, change: Callable[[Batch], Batch] = lambda b: b) -> float:
+        return float((task.categories(session.ask(shown, change)) == decisions).mean())
+
+    shuffled = rewire(graphs, rng, keep_valence=domain.is_molecular)
+    before = np.sort(graphs.pair_keys(graphs.ends))
+    moved = int((~is_among(graphs.pair_keys(shuffled.ends), before)).sum()) / max(1, len(before))
+    fidelity: dict[str, float | None] = {"rewire": unchanged(shuffled) if moved else None}
+    blanks = _blanks(domain, graphs)
+    for probe, level in (("node_features", attributes.NODES), ("edge_features", attributes.EDGES)):
+        fidelity[probe] = (
+            unchanged(graphs, partial(_erase, blanks[level])) if blanks[level] else None
+        )
+    folds = rng.permutation(len(ids)) % 5
+    fidelity["size"] = size_fidelity(graphs.sizes, decisions, folds)
+    learners = [partial(Tree.fit, depth=5), fit_logistic]
+    fidelity["composition"] = _best_fit(learners, _composition(graphs), decisions, folds)
+
+    rows = [
+        (
+            probe,
+            1.0 if kept is None else kept,
+            baseline,
+            kept is not None,
+            _sentence(probe, kept, baseline),
+        )
+        for probe, kept in fidelity.items()
+    ]
+    table = pd.DataFrame(rows, columns=["probe", "fidelity", "baseline", "applies", "sentence"])
+    table = table.sort_values(
+        ["applies", "fidelity"], ascending=False, kind="stable", ignore_index=True
+    )
+    notes = [*session.oracle.runner.notes]
+    if len(ids) < len(domain.real):
+        notes.append(f"Measured on {len(ids)} of the {len(domain.real)} graphs, drawn at random.")
+    if 0 < moved < 0.5:
+        notes.append(
+            f"The degrees let only {moved:.0%} of the edges move, so `rewire` is a weak test."
+        )
+    if domain.codec.blocked:
+        stale = ", ".join(map(repr, domain.codec.blocked))
+        notes.append(f"The model also reads {stale}, which `rewire` left as it was.")
+    if task.output is not None:
+        notes.append(
+            "A prediction is unchanged if it stays in the lowest, middle or highest band: a quarter, a half and a quarter of the model's values."
+        )
+    metrics = {"queries": session.spent, "graphs": len(ids), "edges_moved": moved}
+    return Shortcuts(table, _summary(fidelity, baseline), metrics, tuple(notes), seed)
+
+
+def rewire(graphs: GraphSet, rng: np.random.Generator, keep_valence: bool = False) -> GraphSet:
+    """Swap ends between the edges of each graph. No swap makes a loop or a parallel edge."""
+    ends = graphs.ends.copy()
+    movable = np.flatnonzero(ends[:, 0] != ends[:, 1])
+    groups = graphs.edge_graph * graphs.stock.edge_type_count + keep_valence * graphs.edge_types
+    for _ in range(_SWAP_ROUNDS):
+        order = movable[np.argsort(groups[movable] + rng.random(len(movable)) / 2)]
+        order = order[rng.integers(2) :]
+        pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
+        first, second = pairs[groups[pairs[:, 0]] == groups[pairs[:, 1]]].T
+        flip = rng.integers(1 if graphs.stock.directed else 2, size=len(first))
+        swapped = np.concatenate(
+            [
+                np.c_[ends[first, 0], ends[second, 1 - flip]],
+                np.c_[ends[second, flip], ends[first, 1]],
+            ]
+        )
+        keys = graphs.pair_keys(swapped)
+        _, which, repeats = np.unique(keys, return_inverse=True, return_counts=True)
+        free = ~is_among(keys, np.sort(graphs.pair_keys(ends))) & (repeats[which] == 1)
+        made = np.tile((free & (swapped[:, 0] != swapped[:, 1])).reshape(2, -1).all(0), 2)
+        ends[np.concatenate([first, second])[made]] = swapped[made]
+    return replace(graphs, ends=ends)
+
+
+def _blanks(domain: Domain, graphs: GraphSet) -> dict[str, dict[str, Tensor]]:
+    """By level, one row for each feature that varies: the commonest type, with mean values."""
+    sample = domain.codec.data_list(graphs.take(np.arange(len(graphs))[: SAMPLE // 4]))
+    sizes, edge_counts = np.array([(graph.num_nodes, graph.num_edges) for graph in sample]).T
+    blanks: dict[str, dict[str, Tensor]] = {attributes.NODES: {}, attributes.EDGES: {}}
+    for key in set(sample[0].keys()) - {"num_nodes"}:
+        values = [graph[key] for graph in sample]
+        level = attributes.level(key, values, sizes, edge_counts)
+        if level not in blanks or len(table := torch.cat(values).cpu()) == 0:
+            continue
+        if key in domain.codec.varying or (table != table[0]).any():
+            types = find_types({key: as_matrix(table)}, len(table))
+            row = table[int(np.argmax(types.ids == np.bincount(types.ids).argmax()))].clone()
+            real = types.real[key]
+            row.view(-1)[real] = table.view(len(table), -1)[:, real].double().mean(0).to(row.dtype)
+            blanks[level][key] = row
+    return blanks
+
+
+def _erase(blanks: dict[str, Tensor], batch: Batch) -> Batch:
+    for key, row in blanks.items():
+        batch[key] = row.to(batch[key].device).expand_as(batch[key]).clone()
+    return batch
+
+
+def size_fidelity(sizes: ndarray, decisions: ndarray, folds: ndarray) -> float:
+    learners = [partial(Tree.fit, depth=3, price=2), partial(Tree.fit, depth=64, price=0.5)]
+    return _best_fit(learners, sizes[:, None], decisions, folds)
+
+
+def _best_fit(learners: list[Any], x: ndarray, decisions: ndarray, folds: ndarray) -> float:
+    scores = [[cross_validate(fit, x, y, folds) for y in decisions.T] for fit in learners]
+    return float(np.mean(scores, axis=1).max())
+
+
+def _composition(graphs: GraphSet) -> ndarray:
+    def counts(owner: ndarray, types: ndarray) -> ndarray:
+        rank = np.argsort(np.argsort(-np.bincount(types, minlength=1), kind="stable"))
+        bins = min(len(rank), _COMMON_TYPES)
+        return histograms(owner, rank.clip(max=bins - 1)[types], (len(graphs), bins))
+
+    nodes = counts(graphs.node_graph, graphs.node_types)
+    # Without the commonest edge type: edges less nodes would count the cycles, which is wiring.
+    edges = counts(graphs.edge_graph, graphs.edge_types)[:, 1:]
+    shares = nodes / graphs.sizes[:, None], edges / graphs.edge_counts.clip(min=1)[:, None]
+    return np.column_stack([graphs.sizes, nodes, edges, *shares])
+
+
+def explains_all(fidelity: float | None, baseline: float) -> bool:
+    return fidelity is not None and fidelity - baseline >= _ALL * (1 - baseline)
+
+
+def _sentence(probe: str, fidelity: float | None, baseline: float) -> str:
+    if fidelity is None:
+        return _REMOVALS[probe][2]
+    beside = f"(a constant guess gets {baseline:.0%})"
+    is_little = fidelity - baseline <= _LITTLE * (1 - baseline)
+    degree = 0 if explains_all(fidelity, baseline) else 2 if is_little else 1
+    if probe in _GUESSES:
+        verdict = ("nearly all", "part", "little")[degree]
+        return f"{_GUESSES[probe]} gives {fidelity:.0%} of the model's predictions {beside}, so it explains {verdict} of them."
+    start, what, _ = _REMOVALS[probe]
+    verdict = ("does not need", "partly needs", "needs")[degree]
+    return f"{start}, the model keeps {fidelity:.0%} of its predictions {beside}, so it {verdict} {what}."
+
+
+def _summary(fidelity: dict[str, float | None], baseline: float) -> str:
+    if baseline == 1:
+        return "The model gives every graph the same prediction."
+    for probe, finding in (
+        ("size", "The model goes by graph size alone: node count gives {:.0%} of its predictions."),
+        ("composition", "Counting types, with no wiring, gives {:.0%} of the model's predictions."),
+        (
+            "rewire",
+            "The model ignores the wiring beyond degrees: shuffling keeps {:.0%} of its predictions.",
+        ),
+    ):
+        if explains_all(fidelity[probe], baseline):
+            return finding.format(fidelity[probe])
+    best = max(_GUESSES, key=lambda probe: fidelity[probe] or 0)
+    return (
+        f"No shortcut explains the model. {_GUESSES[best]} gives {fidelity[best]:.0%} of its "
+        f"predictions, against {baseline:.0%} for a constant guess."
+    )
