@@ -3,7 +3,9 @@
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass, replace
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -119,7 +121,8 @@ class Demo:
             raw.mkdir(parents=True)
             for file in _raw_files(self.data_root, name):
                 shutil.copyfile(file, raw / file.name)
-            return load(Path(root))
+            with redirect_stderr(StringIO()):  # PyG says "Processing..."
+                return load(Path(root))
 
 
 def _raw_files(root: Path, name: str) -> list[Path]:

@@ -35,22 +35,24 @@ def motifs(results: list[Motifs]) -> Iterator[Finding]:
         direction = "towards" if row["effect"] > 0 else "away from"
         yield Finding(
             f"The pattern “{row['motif']}” pushes the model {direction} “{result.target}”.",
-            f"Effect of having it, with its 95% interval: {effect_text(row)}. It is in "
-            f"{percent(row['support'])} of the “{result.target}” graphs and "
+            f"Having it moves the {_measure(result)} by {effect_text(result, row, '95% interval: ')}. "
+            f"It is in {percent(row['support'])} of these graphs and "
             f"{percent(row['support_elsewhere'])} of the others.",
             "motifs",
         )
 
 
+def _measure(result: Motifs) -> str:
+    return "output" if result.metrics.get("unit") == "output" else "probability"
+
+
 def shortcuts(result: Shortcuts) -> Finding:
-    rows = result.table[result.table["applies"]].sort_values("fidelity").to_dict("records")
-    ends = [rows[0], rows[-1]] if len(rows) > 1 else rows
-    evidence = " ".join(
-        f"{PROBES.get(row['probe'], row['probe'])}: {percent(row['fidelity'])} of predictions "
-        f"stay the same (a constant guess: {percent(row['baseline'])})."
-        for row in ends
+    rows = result.table[result.table["applies"]].to_dict("records")
+    left = [f"{PROBES[row['probe']].lower()}, {percent(row['fidelity'])}" for row in rows]
+    left += [f"a constant guess, {percent(row['baseline'])}" for row in rows[:1]]
+    return Finding(
+        result.summary, f"Predictions that stay the same: {'; '.join(left)}.", "shortcuts"
     )
-    return Finding(result.summary, evidence, "shortcuts")
 
 
 def prototypes(results: list[Prototypes]) -> list[Finding]:
@@ -61,9 +63,9 @@ def prototypes(results: list[Prototypes]) -> list[Finding]:
     raw = _span([result.metrics["raw_accuracy"] for result in results])
     return [
         Finding(
-            f"{usable:,} of the {asked:,} example graphs asked for are usable: "
-            "new, distinct and confidently in their class.",
-            f"Before any filtering by the model, {raw} of those generated were in their class.",
+            f"{usable:,} usable examples were generated, of {asked:,} asked for.",
+            "Usable means new, distinct and confidently in its class. "
+            f"Before any filtering by the model, {raw} of the proposals were in their class.",
             "prototypes",
         )
     ]

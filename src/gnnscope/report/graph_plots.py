@@ -8,16 +8,17 @@ from matplotlib.lines import Line2D
 from gnnscope.graphs.results import Boundary, GraphTable, Motifs, Prototypes, Shortcuts, Sketch
 from gnnscope.report.axes import Plot, add_legend, nothing_found, set_title
 from gnnscope.report.bars import Bar, bars_size, draw_bars
-from gnnscope.report.sketches import ASPECT, Cell, gallery
+from gnnscope.report.layout import ASPECT, Cell
+from gnnscope.report.sketches import gallery
 from gnnscope.report.style import INK
 from gnnscope.report.text import number, percent
 
 PROBES = {
-    "rewire": "Edges shuffled (degrees and types kept)",
+    "rewire": "Edges shuffled",
     "node_features": "Node features erased",
     "edge_features": "Edge features erased",
-    "size": "Guessed from the node count alone",
-    "composition": "Guessed from type counts alone",
+    "size": "Node count alone",
+    "composition": "Type counts alone",
 }
 _GALLERY_WIDTH = 7.0
 
@@ -45,12 +46,18 @@ def flaws(row: dict[str, Any]) -> str:
 
 def prototype_cells(result: Prototypes, most: int) -> list[Cell]:
     rows = result.table.to_dict("records")
+    shown = [(result.sketches[i], flaws(rows[i])) for i in spread(len(rows), most)]
+    return [Cell(s, f"{score_caption(result, s)}\n{flaw}".strip()) for s, flaw in shown]
+
+
+def real_cells(result: Prototypes, most: int) -> list[Cell]:
+    return [Cell(s, f"{score_caption(result, s)}\ngraph {s.source}") for s in result.real[:most]]
+
+
+def motif_cells(result: Motifs, row: int) -> list[Cell]:
     return [
-        (
-            result.sketches[i],
-            f"{score_caption(result, result.sketches[i])}\n{flaws(rows[i])}".strip(),
-        )
-        for i in spread(len(rows), most)
+        Cell(result.sketches[row], "the motif", is_motif=True),
+        Cell(result.examples[row], "in a real graph"),
     ]
 
 
@@ -59,21 +66,38 @@ def boundary_cells(result: Boundary, most: int) -> list[list[Cell]]:
     rows, sides = result.table.to_dict("records"), result.neighbour_sketches
     best_paired = sorted(range(len(rows)), key=lambda i: sum(side is None for side in sides[i]))
 
-    def neighbour(sketch: Sketch | None) -> Cell:
-        if sketch is None:
-            return None, "none found"
-        return sketch, f"{percent(sketch.score)} {result.classes[0]}\n{sketch.edit or ''}".strip()
+    def neighbour(i: int, side: int) -> Cell:
+        if (sketch := sides[i][side]) is None:
+            return Cell(None, "none found")
+        caption = f"{percent(sketch.score)} {result.classes[side]}\n{sketch.edit or ''}"
+        return Cell(sketch, caption.strip(), like=result.sketches[i])
 
     def middle(i: int) -> Cell:
-        odds = f"{percent(rows[i]['probability'])} to {percent(rows[i]['other_probability'])}"
-        return result.sketches[i], f"{odds}\n{flaws(rows[i])}".strip()
+        odds = f"{percent(rows[i]['probability'])} | {percent(rows[i]['other_probability'])}"
+        return Cell(result.sketches[i], f"{odds}\n{flaws(rows[i])}".strip())
 
-    return [[neighbour(sides[i][0]), middle(i), neighbour(sides[i][1])] for i in best_paired[:most]]
+    return [[neighbour(i, 0), middle(i), neighbour(i, 1)] for i in best_paired[:most]]
 
 
-def effect_text(row: dict[str, Any]) -> str:
-    low, high = number(row["effect_low"], "+"), number(row["effect_high"], "+")
-    return f"{number(row['effect'], '+')} ({low} to {high})"
+def effect_text(result: Motifs, row: dict[str, Any], interval: str = "") -> str:
+    """In percentage points of probability, or for a regression in the output's own units."""
+    values = [row[column] for column in ("effect", "effect_low", "effect_high")]
+    if result.metrics.get("unit") == "output":
+        return "{1} ({0}{2} to {3})".format(interval, *(number(value, "+") for value in values))
+    return "{1:+z.0f} points ({0}{2:+z.0f} to {3:+z.0f})".format(
+        interval, *(100 * v for v in values)
+    )
+
+
+def notation(results: list[Motifs]) -> str:
+    """What the signs in these motifs' texts mean."""
+    texts = "".join(text for result in results for text in result.table["motif"])
+    signs = {"*": "any node", "@": "the two ends of a ring", "(": "a branch"}
+    if results[0].legend.atoms:
+        bonds = {"-": "single", "=": "double", "#": "triple", ":": "aromatic", "~": "any"}
+        signs = {sign: f"{bond} bond" for sign, bond in bonds.items()} | signs | {"*": "any atom"}
+    shown = {"@": "@1", "(": "( )"}
+    return ", ".join(f"“{shown.get(s, s)}” {means}" for s, means in signs.items() if s in texts)
 
 
 def prototypes(result: Prototypes) -> Plot:
@@ -88,8 +112,9 @@ def boundary(result: Boundary) -> Plot:
 def motifs(result: Motifs) -> Plot:
     cells: list[Cell] = []
     for row, example in zip(result.table.head(6).to_dict("records"), result.examples, strict=False):
-        verdict = "" if row["cause"] else ", not a cause"
-        cells.append((example, f"{row['name']}: {row['motif']}\n{effect_text(row)}{verdict}"))
+        verdict = "" if row["cause"] else "\nnot a cause"
+        caption = f"{row['name']}: {row['motif']}\n{effect_text(result, row)}{verdict}"
+        cells.append(Cell(example, caption))
     return _gallery(result, cells, 3, f"Motifs and their effect on {result.target}")
 
 
@@ -115,7 +140,7 @@ def shortcuts(result: Shortcuts) -> Plot:
 
 def _gallery(result: GraphTable, cells: list[Cell], columns: int, title: str) -> Plot:
     if not cells:
-        return nothing_found(" ".join([f"{title}: none found.", *result.notes[-1:]]))
+        return nothing_found(" ".join([f"{title}: none found.", *result.notes[:1]]))
     cell = _GALLERY_WIDTH / max(columns, 3.5)
     columns = min(columns, len(cells))
 

@@ -8,10 +8,11 @@ import jinja2
 from markupsafe import Markup
 
 from gnnscope import __version__
+from gnnscope.graphs import chem
 from gnnscope.graphs.results import Boundary, GraphTable, Motifs, Prototypes, Shortcuts
 from gnnscope.overview.result import Report, path_facts
 from gnnscope.paths.results import Baseline, LocalSets, PathSets, Ranking
-from gnnscope.report import graph_plots, molecules, path_diagrams, path_plots, svg, tables, text
+from gnnscope.report import graph_plots, path_diagrams, path_plots, svg, tables, text
 from gnnscope.report.findings import findings, of_kind
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.pictures import Pictures
@@ -79,7 +80,7 @@ class Chapter:
                     owners.setdefault(note, []).extend(_subject(result))
         notes = [f"{who[0]}: {note}" if len(who) == 1 else note for note, who in owners.items()]
         legends = [result.legend for result in of_kind(self.report.results, GraphTable)]
-        if any(legend.atoms and not molecules.can_draw(legend) for legend in legends):
+        if any(legend.atoms for legend in legends) and not chem.is_available():
             notes.append("Molecules are drawn as plain graphs, because RDKit is not installed.")
         return notes
 

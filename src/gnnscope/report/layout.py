@@ -1,12 +1,27 @@
 """Places the nodes of a graph so that distances on paper follow distances in the graph."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
+from gnnscope.graphs.results import Sketch
+
+ASPECT = 0.78  # the height of a picture whose width is 1
 # Past this many nodes, distances are taken from a few pivots only, and the cost stays linear.
 _MOST_EXACT = 200
 _PIVOTS = 24
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One place in a gallery."""
+
+    sketch: Sketch | None
+    caption: str
+    like: Sketch | None = None  # a graph one edit away, whose orientation this one takes
+    is_motif: bool = False
 
 
 def positions(num_nodes: int, edges: np.ndarray) -> np.ndarray:
@@ -25,6 +40,23 @@ def positions(num_nodes: int, edges: np.ndarray) -> np.ndarray:
     if len(parts) > 1:
         _shelve(placed, parts)
     return placed
+
+
+def turned_like(placed: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """`placed`, turned or mirrored to resemble a layout of nearly the same nodes."""
+    shared = min(len(placed), len(reference))
+    if not 1 < shared <= _MOST_EXACT:
+        return placed
+    # Which node was added or removed is not known, so try each.
+    gaps = np.arange(shared + 1)[:, None] if len(placed) != len(reference) else np.array([[shared]])
+    skipping = np.arange(shared) + (np.arange(shared) >= gaps)
+    ours, theirs = (
+        points[skipping] if len(points) > shared else points[None] for points in (placed, reference)
+    )
+    ours, theirs = (points - points.mean(1, keepdims=True) for points in (ours, theirs))
+    left, _, right = np.linalg.svd(ours.transpose(0, 2, 1) @ theirs)
+    misfit = ((ours @ left @ right - theirs) ** 2).sum((1, 2))
+    return placed @ (left @ right)[misfit.argmin()]
 
 
 def _connected(adjacency: coo_array) -> np.ndarray:

@@ -57,7 +57,8 @@ class PathNames:
         return "-".join([self.node(hops[0][2]), *(self.hop(hop, "-") for hop in hops)])
 
     def paths(self, texts: tuple[str, ...], joint: str = " + ") -> str:
-        return joint.join(self.path(text) for text in texts)
+        *first, last = map(self.path, texts)
+        return (", " if joint == " and " else joint).join(first) + joint * bool(first) + last
 
     def example(self) -> str:
         """A sentence that spells out a path of two hops."""

@@ -9,7 +9,8 @@ from matplotlib.lines import Line2D
 
 from gnnscope.graphs.results import Boundary, GraphTable, Motifs, Prototypes, Sketch
 from gnnscope.report import molecules, svg
-from gnnscope.report.sketches import ASPECT, Painter
+from gnnscope.report.layout import ASPECT, Cell
+from gnnscope.report.sketches import Painter
 from gnnscope.report.text import count
 
 _POINTS = 130  # a picture's width
@@ -25,13 +26,18 @@ class Pictures:
         self._ax = _blank_axes(_POINTS, ASPECT * _POINTS, ASPECT)
         self._key: list[tuple[Markup, str]] | None = None
 
-    def __call__(self, sketch: Sketch) -> Markup:
+    def __call__(self, cell: Cell) -> Markup:
+        sketch = cell.sketch
+        assert sketch is not None
         size = f"{count(len(sketch.node_types), 'node')} and {count(len(sketch.edges), 'edge')}"
-        description = f"The molecule {sketch.smiles}" if sketch.smiles else f"A graph of {size}"
+        description = (
+            f"The molecule {sketch.smiles}"
+            if sketch.smiles and not cell.is_motif
+            else f"A graph of {size}"
+        )
         if molecules.can_draw(self._legend, sketch):
-            drawing = molecules.as_svg(sketch, self._legend, 170, round(170 * ASPECT))
-            return svg.inline(drawing, description)
-        self._painter.draw(self._ax, sketch, (0, 0), _POINTS)
+            return svg.inline(molecules.as_svg(cell, self._legend), description)
+        self._painter.draw(self._ax, cell, (0, 0), _POINTS)
         return _take_picture(self._ax, description)
 
     def key(self) -> list[tuple[Markup, str]]:

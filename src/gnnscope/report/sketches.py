@@ -11,14 +11,11 @@ from matplotlib.lines import Line2D
 from gnnscope.graphs.results import ANY, Legend, Sketch
 from gnnscope.report import molecules
 from gnnscope.report.axes import inches, legend_below, letters_across
-from gnnscope.report.layout import positions
+from gnnscope.report.layout import ASPECT, Cell, positions, turned_like
 from gnnscope.report.style import FONT, HIGHLIGHT, TypeStyles
 from gnnscope.report.text import wrap, write
 
-ASPECT = 0.78  # the height of a picture whose width is 1
 _MOST_VECTOR = 500  # nodes and edges; a larger graph is smaller as pixels
-
-Cell = tuple[Sketch | None, str]  # a graph and its caption
 
 
 class Painter:
@@ -41,17 +38,22 @@ class Painter:
             entries += self.edges.entries(kind for s in drawn for kind in s.edge_types.tolist())
         return entries
 
-    def draw(self, ax: Axes, sketch: Sketch, corner: tuple[float, float], points: float) -> None:
+    def draw(self, ax: Axes, cell: Cell, corner: tuple[float, float], points: float) -> None:
         """Into the box of 1 by `ASPECT` at `corner`, which is `points` wide on paper."""
-        x, y = corner
+        (x, y), sketch = corner, cell.sketch
+        if sketch is None or len(sketch.node_types) == 0:
+            return
         if molecules.can_draw(self.legend, sketch):
-            pixels = molecules.as_pixels(sketch, self.legend, 170, round(170 * ASPECT))
-            ax.imshow(pixels, extent=(x, x + 1, y, y + ASPECT))
-        elif len(sketch.node_types):
-            self._draw_network(ax, sketch, complex(x + 0.5, y + ASPECT / 2), points)
-
-    def _draw_network(self, ax: Axes, sketch: Sketch, centre: complex, points: float) -> None:
+            ax.imshow(molecules.as_pixels(cell, self.legend), extent=(x, x + 1, y, y + ASPECT))
+            return
         placed = positions(len(sketch.node_types), sketch.edges)
+        if cell.like is not None:
+            placed = turned_like(placed, positions(len(cell.like.node_types), cell.like.edges))
+        self._draw_network(ax, sketch, placed, complex(x + 0.5, y + ASPECT / 2), points)
+
+    def _draw_network(
+        self, ax: Axes, sketch: Sketch, placed: np.ndarray, centre: complex, points: float
+    ) -> None:
         placed -= (placed.max(0) + placed.min(0)) / 2
         scale = np.min(np.array([0.84, ASPECT - 0.16]) / np.maximum(np.ptp(placed, axis=0), 1e-9))
         scale = min(scale, 0.42)
@@ -85,17 +87,16 @@ def gallery(ax: Axes, legend: Legend, cells: Sequence[Cell], columns: int) -> No
     """A grid of captioned graphs on one pair of axes, with a legend below."""
     rows = -(-len(cells) // columns)
     across, down = inches(ax)
-    lines = max(caption.count("\n") + 1 for _, caption in cells)
+    lines = max(cell.caption.count("\n") + 1 for cell in cells)
     caption_inches = (1.25 * lines + 0.6) * (FONT - 1) / 72
-    cell = max(0.3, min(across / columns, (down / rows - caption_inches) / ASPECT))
-    pitch = ASPECT + caption_inches / cell
-    size = min(FONT - 1, max(5.0, 7.5 * cell))
-    painter = Painter(legend, (sketch for sketch, _ in cells if sketch is not None))
-    for index, (sketch, caption) in enumerate(cells):
+    side = max(0.3, min(across / columns, (down / rows - caption_inches) / ASPECT))
+    pitch = ASPECT + caption_inches / side
+    size = min(FONT - 1, max(5.0, 7.5 * side))
+    painter = Painter(legend, (cell.sketch for cell in cells if cell.sketch is not None))
+    for index, cell in enumerate(cells):
         x, y = index % columns, -(index // columns) * pitch - ASPECT
-        if sketch is not None:
-            painter.draw(ax, sketch, (x, y), 72 * cell)
-        fitted = [wrap(line, letters_across(cell, size), 1) for line in caption.split("\n")]
+        painter.draw(ax, cell, (x, y), 72 * side)
+        fitted = [wrap(line, letters_across(side, size), 1) for line in cell.caption.split("\n")]
         write(ax, x + 0.5, y, "\n".join(fitted), ha="center", va="top", size=size)
     ax.set(xlim=(0, columns), ylim=(-rows * pitch, 0), aspect="equal")
     ax.set_axis_off()

@@ -61,9 +61,7 @@ _MEASURES: dict[str, tuple[str, Callable[[dict[str, Any]], Cell]]] = {
     "sparsity": ("Walks cut", lambda row: _share(1 - row["sparsity"])),
     "accuracy_change": (
         "Accuracy (points)",
-        lambda row: Cell(
-            f"{100 * row['accuracy_change']:+z.1f}".replace("+0.0", "0.0"), row["accuracy_change"]
-        ),
+        lambda row: _points(row["accuracy_change"], "+"),
     ),
     "probability_drop": (
         "Confidence lost (points)",
@@ -173,9 +171,19 @@ _TRUST = {
     "paired": ("Paired", "with a neighbour on each side"),
     "queries": ("Model queries", "graphs sent to the model"),
 }
+_MAIN_TRUST = {
+    "returned",
+    "usable",
+    "raw_accuracy",
+    "diversity",
+    "novelty",
+    "valid",
+    "real_valid",
+    "coverage",
+}
 
 
-def trust(results: list[GraphTable], heads: list[str]) -> Table:
+def trust(results: list[GraphTable], heads: list[str], in_full: bool = True) -> Table:
     """A column of metrics for each set of generated graphs."""
 
     def cell(metrics: dict[str, Any], name: str) -> Cell:
@@ -191,7 +199,7 @@ def trust(results: list[GraphTable], heads: list[str]) -> Table:
     rows = [
         [Cell(head, aside=meaning), *(cell(result.metrics, name) for result in results)]
         for name, (head, meaning) in _TRUST.items()
-        if any(name in result.metrics for result in results)
+        if any(name in result.metrics for result in results) and (in_full or name in _MAIN_TRUST)
     ]
     return Table(["Measure", *heads], rows)
 
