@@ -7,6 +7,7 @@ from gnnscope.errors import InputError, near_matches
 from gnnscope.graphs.explainer import GraphExplainer
 from gnnscope.overview.result import Report
 from gnnscope.overview.steps import Steps, check_counts, check_keywords, keyword_names
+from gnnscope.report.text import quoted
 
 MOST_CLASSES = 8
 MOST_BOUNDARIES = 3
@@ -33,7 +34,7 @@ def explain_graphs(
     limits = {"seed": seed, "max_queries": max_queries}
 
     def name(of: Any) -> str:
-        return f"“{explainer.class_names[of] if isinstance(of, int) else of}”"
+        return quoted(explainer.class_names[of] if isinstance(of, int) else str(of))
 
     for of in targets:
         steps.run(f"Motifs of {name(of)}", explainer.motifs, of, **limits)
@@ -89,7 +90,7 @@ def _class_number(target: Any, names: tuple[str, ...]) -> int:
 
 def _classes(names: list[str]) -> str:
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return ", ".join(f"“{name}”" for name in names[:5]) + more
+    return ", ".join(map(quoted, names[:5])) + more
 
 
 def _subtitle(explainer: GraphExplainer) -> str:
@@ -98,5 +99,5 @@ def _subtitle(explainer: GraphExplainer) -> str:
     sizes = sorted(zip(explainer.class_counts, explainer.class_names, strict=False), reverse=True)
     if not 0 < len(sizes) <= 3:
         return read
-    *first, last = [f"{size:,} as “{name}”" for size, name in sizes]
-    return f"{read} It classes {', '.join(first)}{' and ' if first else ''}{last}."
+    *first, last = [f"{size:,} as {quoted(name)}" for size, name in sizes]
+    return f"{read} It sees {', '.join(first)}{' and ' if first else ''}{last}."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gnnscope.graphs.results import Boundary, Motifs, Prototypes, Shortcuts
 from gnnscope.report.graph_plots import PROBES, effect_text
-from gnnscope.report.text import Finding, count, percent
+from gnnscope.report.text import Finding, count, percent, quoted
 
 _MOST_MOTIFS = 3
 
@@ -25,19 +25,19 @@ def motifs(results: list[Motifs]) -> Iterator[Finding]:
             "motifs",
         )
     # With two classes, what raises one lowers the other: say it once, as a rise.
-    causes.sort(key=lambda pair: (pair[1]["effect"] < 0, -abs(pair[1]["effect"])))
-    by_motif = {row["motif"]: (result, row) for result, row in reversed(causes)}
-    by_target = {
-        r.target: (r, row) for r, row in reversed(causes) if by_motif[row["motif"]][0] is r
-    }
-    strongest = sorted(by_target.values(), key=lambda pair: -abs(pair[1]["effect"]))
-    for result, row in strongest[:_MOST_MOTIFS]:
+    causes.sort(key=lambda pair: (pair[1]["effect"] > 0, abs(pair[1]["effect"])))
+    distinct = {row["motif"]: (result, row) for result, row in causes}.values()
+    strongest = sorted(distinct, key=lambda pair: -abs(pair[1]["effect"]))
+    targets = [result.target for result, _ in strongest]
+    # Each class has a turn before any has two.
+    turns = sorted(range(len(targets)), key=lambda i: targets[:i].count(targets[i]))
+    for result, row in (strongest[i] for i in sorted(turns[:_MOST_MOTIFS])):
         direction = "towards" if row["effect"] > 0 else "away from"
+        effect = effect_text(result, row, "95% interval: ")
         yield Finding(
-            f"The pattern “{row['motif']}” pushes the model {direction} “{result.target}”.",
-            f"Having it moves the {_measure(result)} by {effect_text(result, row, '95% interval: ')}. "
-            f"It is in {percent(row['support'])} of these graphs and "
-            f"{percent(row['support_elsewhere'])} of the others.",
+            f"The pattern “{row['motif']}” pushes the model {direction} {quoted(result.target)}.",
+            f"It moves the {_measure(result)} by {effect}, and is in {percent(row['support'])} "
+            f"of that class and {percent(row['support_elsewhere'])} of the other graphs.",
             "motifs",
         )
 
@@ -81,7 +81,9 @@ def boundaries(results: list[Boundary]) -> list[Finding]:
         return []
     return [
         Finding(
-            "One small edit can tip the model between “{}” and “{}”.".format(*result.classes),
+            "One small edit can tip the model between {} and {}.".format(
+                *map(quoted, result.classes)
+            ),
             f"Of {count(len(result), 'generated graph')} on which it hesitates, {flips} "
             f"{'is' if flips == 1 else 'are'} one edit away from each class.",
             "boundary",

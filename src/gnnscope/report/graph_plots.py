@@ -11,7 +11,7 @@ from gnnscope.report.bars import Bar, bars_size, draw_bars
 from gnnscope.report.layout import ASPECT, Cell
 from gnnscope.report.sketches import gallery
 from gnnscope.report.style import INK
-from gnnscope.report.text import number, percent
+from gnnscope.report.text import labelled, number, percent
 
 PROBES = {
     "rewire": "Edges shuffled",
@@ -69,7 +69,7 @@ def boundary_cells(result: Boundary, most: int) -> list[list[Cell]]:
     def neighbour(i: int, side: int) -> Cell:
         if (sketch := sides[i][side]) is None:
             return Cell(None, "none found")
-        caption = f"{percent(sketch.score)} {result.classes[side]}\n{sketch.edit or ''}"
+        caption = f"{percent(sketch.score)} {labelled(result.classes[side])}\n{sketch.edit or ''}"
         return Cell(sketch, caption.strip(), like=result.sketches[i])
 
     def middle(i: int) -> Cell:
@@ -101,12 +101,16 @@ def notation(results: list[Motifs]) -> str:
 
 
 def prototypes(result: Prototypes) -> Plot:
-    return _gallery(result, prototype_cells(result, 8), 4, f"Generated graphs for {result.target}")
+    return _gallery(
+        result, prototype_cells(result, 8), 4, f"Generated graphs for {labelled(result.target)}"
+    )
 
 
 def boundary(result: Boundary) -> Plot:
     cells = [cell for row in boundary_cells(result, 3) for cell in row]
-    return _gallery(result, cells, 3, "Between {} (left) and {} (right)".format(*result.classes))
+    return _gallery(
+        result, cells, 3, "Between {} (left) and {} (right)".format(*map(labelled, result.classes))
+    )
 
 
 def motifs(result: Motifs) -> Plot:
@@ -115,7 +119,7 @@ def motifs(result: Motifs) -> Plot:
         verdict = "" if row["cause"] else "\nnot a cause"
         caption = f"{row['name']}: {row['motif']}\n{effect_text(result, row)}{verdict}"
         cells.append(Cell(example, caption))
-    return _gallery(result, cells, 3, f"Motifs and their effect on {result.target}")
+    return _gallery(result, cells, 3, f"Motifs and their effect on {labelled(result.target)}")
 
 
 def shortcuts(result: Shortcuts) -> Plot:

@@ -122,9 +122,9 @@ def notebook_view(result: Result) -> str:
 
 def _subject(result: Result) -> list[str]:
     if isinstance(result, Boundary):
-        return ["Boundary of “{}” and “{}”".format(*result.classes)]
+        return ["Boundary of {} and {}".format(*map(text.quoted, result.classes))]
     if isinstance(result, Motifs | Prototypes):
-        return [f"{type(result).__name__} of “{result.target}”"]
+        return [f"{type(result).__name__} of {text.quoted(result.target)}"]
     return []
 
 
@@ -143,7 +143,13 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else text.printable(value),
     )
-    environment.filters |= {"percent": text.percent, "number": text.number, "of": text.count}
+    environment.filters |= {
+        "percent": text.percent,
+        "number": text.number,
+        "of": text.count,
+        "labelled": text.labelled,
+        "quoted": text.quoted,
+    }
     environment.globals |= {
         "PathNames": PathNames,
         "as_svg": as_svg,

@@ -70,13 +70,17 @@ def _draw(drawer: Any, cell: Cell, legend: Legend, scale: int) -> Any:
 
 
 def _laid_out(sketch: Sketch, legend: Legend, is_motif: bool = False) -> Any:
+    from rdkit import Chem
     from rdkit.Chem.Draw import rdMolDraw2D
 
-    mol = chem.molecule(sketch, legend)
+    mol = Chem.RWMol(chem.molecule(sketch, legend))
     # A motif is a part of a molecule: what fills its free valences is unknown.
     for atom in mol.GetAtoms() if is_motif else ():
         atom.SetNoImplicit(True)
         atom.SetProp("atomLabel", atom.GetSymbol())
+    for bond in list(mol.GetBonds()):
+        if bond.GetBondType() == Chem.BondType.UNSPECIFIED:
+            mol.ReplaceBond(bond.GetIdx(), Chem.BondFromSmarts("~"))  # drawn dotted
     # A part or an invalid molecule keeps the dashed aromatic bonds that it was given.
     is_whole = sketch.smiles is not None and not is_motif
     return rdMolDraw2D.PrepareMolForDrawing(mol, kekulize=is_whole, addChiralHs=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 from gnnscope.model.readout import BINARY, MULTICLASS, REGRESSION
 from gnnscope.paths.results import EdgeType
-from gnnscope.report.text import number, percent, short_names
+from gnnscope.report.text import labelled, number, percent, quoted, short_names
 
 
 class PathNames:
@@ -27,11 +27,12 @@ class PathNames:
         return (percent if self.counts_changes else number)(self.effect(row))
 
     def class_name(self, name: str) -> str:
-        return self._classes.get(name, name)
+        return labelled(self._classes.get(name, name))
 
     def change(self, before: str, after: str) -> str:
-        text = "from {} to {}" if self._run["mode"] == REGRESSION else "from “{}” to “{}”"
-        return text.format(self.class_name(before), self.class_name(after))
+        if self._run["mode"] != REGRESSION:
+            before, after = (quoted(self._classes.get(name, name)) for name in (before, after))
+        return f"from {before} to {after}"
 
     def node(self, node_type: str) -> str:
         return str(self._run["node_names"].get(node_type, node_type))

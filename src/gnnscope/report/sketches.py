@@ -13,7 +13,7 @@ from gnnscope.report import molecules
 from gnnscope.report.axes import inches, legend_below, letters_across
 from gnnscope.report.layout import ASPECT, Cell, positions, turned_like
 from gnnscope.report.style import FONT, HIGHLIGHT, TypeStyles
-from gnnscope.report.text import wrap, write
+from gnnscope.report.text import labelled, wrap, write
 
 _MOST_VECTOR = 500  # nodes and edges; a larger graph is smaller as pixels
 
@@ -26,8 +26,8 @@ class Painter:
         self._sketches = list(sketches)
         node_types = [sketch.node_types for sketch in self._sketches]
         edge_types = [sketch.edge_types for sketch in self._sketches]
-        self.nodes = TypeStyles(_names(node_types, legend.node_names))
-        self.edges = TypeStyles(_names(edge_types, legend.edge_names), of_edges=True)
+        self.nodes = TypeStyles(_names(node_types, legend.node_names, "node type"))
+        self.edges = TypeStyles(_names(edge_types, legend.edge_names, "edge type"), of_edges=True)
 
     def legend_entries(self) -> list[tuple[Line2D, str]]:
         drawn = [s for s in self._sketches if not molecules.can_draw(self.legend, s)]
@@ -59,7 +59,7 @@ class Painter:
         scale = min(scale, 0.42)
         at = centre + scale * (placed[:, 0] + 1j * placed[:, 1])
         spacing = min(scale, 0.62 / np.sqrt(len(at)))
-        size = float(np.clip(0.62 * spacing * points, 2, 9.5))
+        size = float(np.clip(0.52 * spacing * points, 2, 9.5))
         thickness = float(
             np.clip(size / 5.5 * min(1, 3 * len(at) / (len(sketch.edges) + 1)), 0.3, 2)
         )
@@ -103,7 +103,8 @@ def gallery(ax: Axes, legend: Legend, cells: Sequence[Cell], columns: int) -> No
     legend_below(ax, painter.legend_entries())
 
 
-def _names(shown: list[np.ndarray], names: Sequence[str]) -> dict[int, str]:
+def _names(shown: list[np.ndarray], names: Sequence[str], noun: str) -> dict[int, str]:
+    names = [labelled(name, noun) for name in names]
     if len(names) <= 7:
         return dict(enumerate(names))  # the same colours, whichever graphs are shown
     counts = Counter(kind for kinds in shown for kind in kinds.tolist() if kind != ANY)

@@ -34,6 +34,16 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
+def labelled(name: str, noun: str = "class") -> str:
+    """A name that is only a number says what it numbers: "class 4"."""
+    return f"{noun} {name}" if name.isdecimal() else name
+
+
+def quoted(name: str) -> str:
+    """A class within a sentence."""
+    return labelled(name) if name.isdecimal() else f"“{name}”"
+
+
 def short_names(names: Iterable[str]) -> dict[str, str]:
     """A knowledge graph's web addresses by their last part, wherever that is unambiguous."""
     short = {name: name for name in names}
