@@ -156,7 +156,9 @@ class Part:
 
         def score() -> None:
             if waiting:
-                outputs = torch.stack(list(waiting.values())).view(-1, *intact.shape)
+                values = list(waiting.values())
+                outputs = values[0] if len(values) == 1 else torch.stack(values)
+                outputs = outputs.reshape(-1, *intact.shape)
                 scored.append((list(waiting), scorer.tally(intact, outputs, labels)))
                 waiting.clear()
 

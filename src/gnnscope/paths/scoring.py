@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from statistics import NormalDist
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 from gnnscope.model import Readout
 from gnnscope.model.readout import REGRESSION
 from gnnscope.model.runner import is_broken
+from gnnscope.paths.engines.blocks import block_values
 
 # The columns of a tally. The flips of each class follow them.
 CHANGED, PROBABILITY_DROP, OUTPUT_CHANGE, SCORE, BROKEN, FLIPS = range(6)
@@ -38,13 +40,22 @@ class Scorer:
 
     def tally(self, intact: Tensor, cut: Tensor, labels: Tensor | None) -> Tensor:
         """`[cuts, width]` from outputs of the shape `[cuts, rows, columns]`."""
+        step = max(1, block_values(cut.device) // cut[:, 0].numel())
+        blocks = (slice(start, start + step) for start in range(0, len(intact), step))
+        tallies = (
+            self._tally(intact[rows], cut[:, rows], None if labels is None else labels[rows])
+            for rows in blocks
+        )
+        return reduce(torch.add, tallies)
+
+    def _tally(self, intact: Tensor, cut: Tensor, labels: Tensor | None) -> Tensor:
         readout = self.readout
         before, gaps = readout.probabilities(intact), readout.probabilities(cut)
         gaps = gaps - before
         changes, predicted = self.changes(intact, cut), readout.predictions(intact)
         sums = torch.zeros(len(cut), self.width, dtype=torch.float64, device=cut.device)
         sums[:, CHANGED] = changes.any(-1).sum(-1)
-        sums[:, OUTPUT_CHANGE] = gaps.abs().sum((1, 2), dtype=torch.float64) / gaps.shape[-1]
+        sums[:, OUTPUT_CHANGE] = gaps.abs().sum(-1).sum(-1, dtype=torch.float64) / gaps.shape[-1]
         sums[:, BROKEN] = is_broken(cut).sum(-1)
         if readout.is_single_label:
             own = gaps.gather(-1, predicted.expand(len(cut), -1)[..., None])
@@ -59,7 +70,7 @@ class Scorer:
         return sums
 
     def scores(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """For each row, whether it is right, or a regression's absolute error. NaN if unlabelled."""
+        """Whether each row is right, or a regression's absolute error. NaN if unlabelled."""
         readout, predicted = self.readout, self.readout.predictions(outputs)
         if readout.mode == REGRESSION:
             return (predicted.double() - labels).abs().nanmean(-1)
@@ -69,7 +80,7 @@ class Scorer:
         return torch.where(labels.isnan(), torch.nan, (predicted == labels).double()).nanmean(-1)
 
     def read_labels(self, labels: Tensor | None) -> Tensor | None:
-        """The labels as `[rows, columns]`, with NaN for none. None if they do not fit the output."""
+        """The labels as `[rows, columns]`, with NaN for none. None if they are of another task."""
         if labels is None:
             return None
         readout, labels = self.readout, labels.reshape(len(labels), -1).double()

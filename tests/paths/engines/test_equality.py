@@ -1,5 +1,8 @@
 """Both engines against the paper's algorithm, against literal trees, and against each other."""
 
+from functools import partial
+
+import pandas as pd
 import pytest
 import torch
 from hypothesis import assume, given, settings
@@ -9,6 +12,7 @@ from torch_geometric import nn as gnn
 import gnnscope as gs
 from benchmarks.algorithm1 import algorithm1
 from gnnscope.demo.hetero_models import HGT, ResidualSAGE
+from gnnscope.paths.engines import blocks
 from tests.paths import oracles, zoo
 from tests.paths.zoo import assert_same, random_sets, strong
 
@@ -184,3 +188,23 @@ def test_any_memory_budget_gives_the_same_answers(memory):
     model = strong(zoo.Stack(data, "author", "hgt", 4))
     expected = gs.PathExplainer(model, data, "author").search(2)
     assert gs.PathExplainer(model, data, "author", memory=memory).search(2) == expected
+
+
+@pytest.mark.parametrize("kind", [*zoo.KINDS, "han", "gcn", "rgat"])
+def test_working_in_blocks_changes_nothing(kind, monkeypatch):
+    if kind in ("gcn", "rgat"):
+        data, target = zoo.plain_graph(nodes=60, edges=200, self_edges=True, edge_attr=True), None
+        data.edge_type = torch.arange(data.num_edges) % 2
+        layer = gnn.GCNConv if kind == "gcn" else partial(gnn.RGATConv, num_relations=2)
+        reads = ["edge_weight" if kind == "gcn" else "edge_type"]
+        model = strong(zoo.Chain(lambda: layer(zoo.W, zoo.W), 2, reads))
+    else:
+        data = zoo.hetero_graph(zoo.TANGLED, nodes=60, edges=150, self_edges=True, edge_attr=True)
+        model, target = strong(zoo.Stack(data, "author", kind, 2, "in-place")), "author"
+    whole = gs.PathExplainer(model, data, target, range(30))
+    expected = whole.rank().to_frame(), whole.exclude(whole.paths()[-2:])
+    monkeypatch.setitem(blocks.BLOCK_VALUES, "cpu", 40)
+    monkeypatch.setattr(blocks, "_MAPPED_AFRESH", 100)
+    split = gs.PathExplainer(model, data, target, range(30), engine="traced")
+    assert_same(split.exclude(whole.paths()[-2:]), expected[1], 1e-5)
+    pd.testing.assert_frame_equal(split.rank().to_frame(), expected[0], atol=1e-5)

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from gnnscope.model.isolation import DROPOUTS, storage_key, written_tensor
 from gnnscope.paths.engines import dense, rowwise
+from gnnscope.paths.engines.nesting import fill, template_of, tensors_in
 from gnnscope.paths.engines.steps import Step
 from gnnscope.paths.engines.tape import Tape
 
@@ -27,23 +28,6 @@ _SHAPE_FROM_VALUES = frozenset(
     "nonzero argwhere unique unique_consecutive masked_select bincount to_sparse".split()  # noqa: SIM905
 )
 _PRODUCTS = frozenset({"mm", "matmul", "__matmul__", "spmm", "_sparse_mm"})
-
-
-def replace_tensors(held: Any, replace: Callable[[Tensor], Any]) -> Any:
-    """`held`, with each tensor in it replaced. Much quicker than torch's pytree."""
-    if isinstance(held, Tensor):
-        return replace(held)
-    if type(held) in (tuple, list):
-        return type(held)([replace_tensors(item, replace) for item in held])
-    if type(held) is dict:
-        return {key: replace_tensors(item, replace) for key, item in held.items()}
-    return held
-
-
-def tensors_in(held: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    replace_tensors(held, found.append)
-    return found
 
 
 class CallRecorder(TorchFunctionMode):
@@ -67,9 +51,9 @@ class CallRecorder(TorchFunctionMode):
             operands = operands[:1]
         if any(id(operand) in tape.links for operand in operands):
             return self._on_adjacency(name, func, args, kwargs)
-        if name in _PRODUCTS and args and args[0].shape in self._adjacency_shapes:
-            if id(args[0]) not in tape.live:
-                raise tape.refuse("the model multiplies by an adjacency matrix outside a layer")
+        by_constant = name in _PRODUCTS and args and id(args[0]) not in tape.live
+        if by_constant and args[0].shape in self._adjacency_shapes:
+            raise tape.refuse("the model multiplies by an adjacency matrix outside a layer")
         if any(id(operand) in tape.live for operand in operands):
             return self._record(name, func, tuple(args), kwargs, operands)
         tape.check_current(operands)
@@ -105,9 +89,9 @@ class CallRecorder(TorchFunctionMode):
         inputs = tuple(tape.step_of(operand) for operand in operands)
         lead = max(live, key=Tensor.numel)
         axis = tape.live[id(lead)].axis
-        if len(live) == 1 and args and lead is args[0]:
-            if (shortcut := self._record_known(name, func, args, kwargs, inputs[0])) is not None:
-                return shortcut
+        alone = len(live) == 1 and args and lead is args[0]
+        if alone and (known := self._record_known(name, func, args, kwargs, inputs[0])) is not None:
+            return known
         rows = rowwise.find_rows(func, args, kwargs, operands, lead, axis)
         axes = rows.operand_axes if rows else (None,) * len(operands)
         written = written_tensor(func, args, kwargs)
@@ -183,14 +167,13 @@ def _as_function(
     """The call as a pure function of its tensors."""
     if in_place and kwargs.get("inplace"):
         kwargs, in_place = {**kwargs, "inplace": False}, False
-    template = replace_tensors((args, kwargs), lambda _: _SLOT)
+    template = template_of((args, kwargs))
     func = dense.linear if func is F.linear else func
 
     def call(*operands: Tensor) -> Any:
         if in_place:
             operands = (operands[0].clone(memory_format=torch.contiguous_format), *operands[1:])
-        values = iter(operands)
-        filled_args, filled_kwargs = replace_tensors(template, lambda _: next(values))
+        filled_args, filled_kwargs = fill(template, operands)
         result = func(*filled_args, **filled_kwargs)
         return operands[0] if in_place else result
 
@@ -199,6 +182,3 @@ def _as_function(
 
 def _item_of(call: Callable[..., Any], position: int) -> Callable[..., Tensor]:
     return lambda *operands: call(*operands)[position]
-
-
-_SLOT = torch.empty(0)

@@ -1,11 +1,13 @@
 """Dense arithmetic that the rules share."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from gnnscope.paths.engines.blocks import by_row_blocks
 
 _WORTH_A_CONVOLUTION = 1 << 24  # multiplications
 
@@ -16,6 +18,10 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     plain = large and input.layout == weight.layout == torch.strided and input.is_contiguous()
     if not (plain and input.is_cpu and input.dtype == torch.float32 and _has_fast_onednn()):
         return F.linear(input, weight, bias)
+    return by_row_blocks(partial(_convolve, weight, bias), [input], [True], len(weight))
+
+
+def _convolve(weight: Tensor, bias: Tensor | None, input: Tensor) -> Tensor:
     image = input.view(1, len(input), 1, -1).permute(0, 3, 1, 2)
     return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).view(len(input), -1)
 

@@ -1,16 +1,13 @@
-"""The edges that one hop runs over, with sparse products that hold no edges-by-features tensor."""
+"""The edges that one hop runs over."""
 
-import warnings
-from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from gnnscope.paths.engines.sparse import Compressed, narrow
 from gnnscope.paths.graph import Link, pointers_of
-
-_GATHERED_AT_ONCE = 1 << 24
 
 
 class Edges:
@@ -20,6 +17,8 @@ class Edges:
     row numbers here are not the node numbers of the data.
     """
 
+    _blocks: list[tuple[slice, "Edges"]] | None = None
+
     def __init__(
         self, link: Link, src: Tensor, dst: Tensor, senders: int, receivers: int, ids: Tensor | None
     ) -> None:
@@ -27,7 +26,6 @@ class Edges:
         self.src, self.dst = src, dst
         self.num_senders, self.num_receivers = senders, receivers
         self.ids = ids  # where each edge lies in the data; None if all are here, in order
-        self._by_heads: dict[tuple[int, bool], Compressed] = {}
 
     @classmethod
     def none(cls, link: Link, senders: int, receivers: int) -> "Edges":
@@ -75,7 +73,7 @@ class Edges:
     def max(self, x: Tensor) -> Tensor:
         return self._compressed.sum(x, mode="max")
 
-    def by_heads(self, heads: int, shared_senders: bool = False) -> "Compressed":
+    def by_heads(self, heads: int, shared_senders: bool = False) -> Compressed:
         """These edges once for each head, between rows numbered `node * heads + head`.
 
         With `shared_senders`, a sender has one row for all the heads.
@@ -85,17 +83,40 @@ class Edges:
             self._by_heads[key] = self._compressed.for_heads(*key)
         return self._by_heads[key]
 
+    def blocks(self, receivers: int, edges: int) -> list[tuple[slice, "Edges"]]:
+        """Runs of about so many receivers or edges at most. None if one or two would do."""
+        if self.num_receivers <= 2 * receivers and len(self) <= 2 * edges:
+            return []
+        if self._blocks is None:
+            pointers = self._compressed.pointers
+            marks = torch.arange(0, len(self), edges, device=pointers.device)
+            starts = torch.searchsorted(pointers, marks.to(pointers.dtype)).tolist()
+            bounds = sorted({*starts, *range(0, self.num_receivers, receivers), self.num_receivers})
+            self._blocks = [(slice(*run), _Block(self, *run)) for run in pairwise(bounds)]
+        return self._blocks
+
+    def with_own_senders(self) -> tuple[Tensor, "Edges"]:
+        """The senders that have an edge here, and these edges from just those rows."""
+        if len(self) == 0:
+            return self.src.new_zeros(1), Edges.none(self.link, 1, self.num_receivers)
+        picked, src = self.src.unique(return_inverse=True)
+        return picked, Edges(self.link, src, self.dst, len(picked), self.num_receivers, self.ids)
+
+    @cached_property
+    def _by_heads(self) -> dict[tuple[int, bool], Compressed]:
+        return {}
+
     @cached_property
     def _order(self) -> Tensor | None:
         if bool((self.dst[1:] >= self.dst[:-1]).all()):
             return None
-        return _narrow(torch.argsort(_narrow(self.dst, self.num_receivers), stable=True), len(self))
+        return narrow(torch.argsort(narrow(self.dst, self.num_receivers), stable=True), len(self))
 
     @cached_property
-    def _compressed(self) -> "Compressed":
+    def _compressed(self) -> Compressed:
         largest = max(len(self), self.num_senders, self.num_receivers)
-        pointers = _narrow(pointers_of(self.dst, self.num_receivers), largest)
-        return Compressed(pointers, self._sort(_narrow(self.src, largest)), self.num_senders)
+        pointers = narrow(pointers_of(self.dst, self.num_receivers), largest)
+        return Compressed(pointers, self._sort(narrow(self.src, largest)), self.num_senders)
 
     def _sort(self, values: Tensor) -> Tensor:
         return values if self._order is None else values.index_select(0, self._order)
@@ -109,78 +130,26 @@ class Edges:
         return (1 / degrees.double()).index_select(0, self._compressed.rows)
 
 
-@dataclass(frozen=True, eq=False)
-class Compressed:
-    """A sparse pattern, row by row. It may repeat an entry."""
+class _Block(Edges):
+    """A run of another's receivers. It keeps no edge lists of its own, to save their memory."""
 
-    pointers: Tensor
-    columns: Tensor
-    width: int
+    def __init__(self, whole: Edges, start: int, end: int) -> None:
+        self.link, self.num_senders, self.num_receivers = whole.link, whole.num_senders, end - start
+        pattern = whole._compressed
+        self._span = slice(int(pattern.pointers[start]), int(pattern.pointers[end]))
+        pointers = pattern.pointers[start : end + 1] - self._span.start
+        self._compressed = Compressed(pointers, pattern.columns[self._span], pattern.width)
+        self._order, self._whole_order, self._whole_ids = None, whole._order, whole.ids
 
-    @cached_property
-    def rows(self) -> Tensor:
-        return torch.repeat_interleave(self.pointers.diff(), output_size=len(self.columns))
+    def __len__(self) -> int:
+        return len(self._compressed.columns)
 
-    def sum(self, x: Tensor, weights: Tensor | None = None, mode: str = "sum") -> Tensor:
-        if len(self.columns) == 0:
-            return x.new_zeros(len(self.pointers) - 1, x.shape[1])
-        return F.embedding_bag(
-            self.columns,
-            x.contiguous(),
-            self.pointers,
-            mode=mode,
-            per_sample_weights=None if weights is None else weights.to(x.dtype),
-            include_last_offset=True,
-        )
-
-    def dot(self, left: Tensor, right: Tensor) -> Tensor:
-        """`left[row] · right[column]` for each entry."""
-        entries = len(self.columns)
-        fits = entries <= len(left) * len(right)  # torch refuses more entries than cells
-        if fits and entries > 2048 and left.dtype in (torch.float32, torch.float64):
-            with warnings.catch_warnings(action="ignore"):  # torch calls sparse tensors beta
-                pattern = torch.sparse_csr_tensor(
-                    self.pointers, self.columns, left.new_zeros(entries), (len(left), len(right))
-                )
-                return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values()
-        step = _GATHERED_AT_ONCE // left.shape[1]
-        pieces = zip(self.rows.split(step), self.columns.split(step), strict=True)
-        return torch.cat([torch.linalg.vecdot(left[rows], right[cols]) for rows, cols in pieces])
-
-    def softmax(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """The softmax within each row, and each row's log-sum-exp (very low for an empty row)."""
-        scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-        if len(scores) == 0:
-            return scores, scores.new_full((len(self.pointers) - 1,), NO_SCORE)
-        peaks = torch.segment_reduce(scores, "max", offsets=self.pointers, unsafe=True)
-        weights = (scores - peaks.index_select(0, self.rows)).exp_()
-        totals = torch.segment_reduce(weights, "sum", offsets=self.pointers, unsafe=True)
-        weights /= totals.index_select(0, self.rows)
-        # A filled row's total is at least 1. The clamp spares the others a slow log(0).
-        return weights, totals.clamp_(min=1).log_().add_(peaks).clamp_(min=NO_SCORE)
-
-    def for_heads(self, heads: int, shared_columns: bool) -> "Compressed":
-        if heads == 1:
-            return self
-        largest = heads * max(len(self.columns), self.width, len(self.pointers))
-        own = _narrow(self.pointers, largest)
-        degrees = own.diff().repeat_interleave(heads)
-        pointers = F.pad(degrees.cumsum(0, dtype=own.dtype), (1, 0))
-        rows = torch.repeat_interleave(degrees, output_size=heads * len(self.columns))
-        shifts = own[:-1].repeat_interleave(heads) - pointers[:-1]
-        entries = torch.arange(len(rows), dtype=own.dtype, device=own.device)
-        entries += shifts.index_select(0, rows)
-        columns = self.columns.to(own.dtype).index_select(0, entries)
-        if not shared_columns:
-            head = torch.arange(heads, dtype=own.dtype, device=own.device).repeat(len(own) - 1)
-            columns = head.index_select(0, rows).add_(columns, alpha=heads)
-        spread = Compressed(pointers, columns, self.width * (1 if shared_columns else heads))
-        vars(spread)["rows"] = rows
-        return spread
-
-
-NO_SCORE = -1e30  # finite, so that a softmax over relations that are all empty is not NaN
-
-
-def _narrow(ids: Tensor, largest: int) -> Tensor:
-    return ids.int() if largest < 2**31 else ids.long()
+    def __getattr__(self, name: str) -> Tensor:
+        if name in ("src", "dst"):
+            return (self._compressed.columns if name == "src" else self._compressed.rows).long()
+        if name != "ids":
+            raise AttributeError(name)
+        span, order = self._span, self._whole_order
+        places = torch.arange(span.start, span.stop) if order is None else order[span].long()
+        places = places.to(self.link.src.device)
+        return places if self._whole_ids is None else self._whole_ids[places]

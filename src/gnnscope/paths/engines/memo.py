@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from gnnscope.paths.engines.calls import tensors_in
+from gnnscope.paths.engines.nesting import tensors_in
 
 NEVER = math.inf
 

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from gnnscope.model.runner import close
-from gnnscope.paths.engines.calls import replace_tensors, tensors_in
 from gnnscope.paths.engines.edges import Edges
+from gnnscope.paths.engines.nesting import replace_tensors, tensors_in
 from gnnscope.paths.engines.steps import Step
 from gnnscope.paths.engines.trace import Trace
 from gnnscope.paths.graph import Link

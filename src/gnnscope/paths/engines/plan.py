@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnnscope.paths.engines.calls import replace_tensors
+from gnnscope.paths.engines.blocks import by_row_blocks, take_rows
 from gnnscope.paths.engines.edges import Edges
+from gnnscope.paths.engines.nesting import replace_tensors
 from gnnscope.paths.engines.steps import Hop, Record, Step
 from gnnscope.paths.engines.views import View, Views
 
@@ -108,7 +109,7 @@ class Plan:
         reads = list(zip(step.inputs, axes, self._wanted[step], strict=True))
         if not isinstance(step, Hop):
             inputs = tuple(self._select(made[s], self._rows[s], a, r) for s, a, r in reads)
-            return self._add(step.function, inputs, step)
+            return self._add(_in_blocks(step, step.function), inputs, step)
         edges, _ = self._prune(step, rows)
         senders = step.senders if len(edges) or step.input_axes is None else 0
         reads = reads[step.senders - senders :]
@@ -142,9 +143,21 @@ class Plan:
         return self.nodes[-1]
 
 
+def _in_blocks(step: Step, function: Callable[..., Any]) -> Callable[..., Any]:
+    axes = step.input_axes
+    if axes is None or step.is_view or step.axis or any(axes) or 0 not in axes:
+        return function
+    has_rows = [axis == 0 for axis in axes]
+    sources = [source for source, split in zip(step.inputs, has_rows, strict=True) if split]
+    if any(source.value is not None and source.value.layout != torch.strided for source in sources):
+        return function
+    width = max(1, *(each.row_bytes // 4 for each in (step, *sources)))
+    return lambda *inputs: by_row_blocks(function, inputs, has_rows, width)
+
+
 def _selector(wanted: Tensor, have: Rows, axis: int) -> Callable[[Any], Any]:
     positions = wanted if have is None else torch.searchsorted(have, wanted)
-    return lambda value: replace_tensors(value, lambda x: x.index_select(axis, positions))
+    return lambda value: replace_tensors(value, lambda x: take_rows(x, axis, positions))
 
 
 def _rows_among(ids: Tensor, size: int) -> Rows:

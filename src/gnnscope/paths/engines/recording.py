@@ -14,7 +14,8 @@ from torch_geometric.nn import MessagePassing
 
 from gnnscope.errors import GnnscopeError
 from gnnscope.model import ModelRunner
-from gnnscope.paths.engines.calls import CallRecorder, tensors_in
+from gnnscope.paths.engines.calls import CallRecorder
+from gnnscope.paths.engines.nesting import tensors_in
 from gnnscope.paths.engines.opaque import Wirings, trace_opaque
 from gnnscope.paths.engines.rules import Rule, find_rule
 from gnnscope.paths.engines.steps import Record, Step, Untraceable

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from gnnscope.paths.engines.blocks import assemble, block_values, row_width
 from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.memo import NEVER, Memo
 from gnnscope.paths.engines.plan import Node
@@ -149,4 +151,27 @@ class _Schedule:
         elif len(copies) < len(node.relations) or len(senders) > node.senders:
             senders = [torch.cat(senders[n :: node.senders]) for n in range(node.senders)]
             edges = edges.rewired(copies)
-        return self._cuts.finish(node, state, node.function(senders, receivers, edges))
+        return self._cuts.finish(node, state, _cross(hop, senders, receivers, edges))
+
+
+def _cross(hop: Hop, senders: list[Tensor], receivers: list[Tensor], edges: Edges) -> Any:
+    function, width = hop.function, max(hop.row_bytes // 4, row_width(receivers))
+    assert function is not None
+    if hop.input_axes is None:
+        return function(senders, receivers, edges)
+    sent = senders if hop.prepare is None else hop.prepare(senders, edges)
+    limit = block_values(edges.src.device)
+    # Only a function of gnnscope's own is known to hold no row of features for each edge.
+    edges_at_once = limit // 4 if hop.prepare else 4 * limit // max(width, row_width(senders))
+    blocks = edges.blocks(max(1, limit // width), max(1, edges_at_once))
+    if not blocks:
+        return function(sent, receivers, edges)
+
+    def compute(rows: slice, block: Edges) -> Any:
+        own = [x[rows] for x in receivers]
+        if hop.prepare is not None:
+            return function(sent, own, block)
+        picked, narrowed = block.with_own_senders()
+        return function([x.index_select(0, picked) for x in senders], own, narrowed)
+
+    return assemble((compute(*block) for block in blocks), edges.num_receivers)

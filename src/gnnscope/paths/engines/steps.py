@@ -28,6 +28,8 @@ class Step:
     value: Tensor | None = None
     picks: Tensor | None = None  # the step is only these rows of its one input
     fault: str | None = None  # why the value is unknown, which matters only if it is read
+    is_view: bool = False  # of its input's memory, so it costs nothing
+    row_bytes: int = 0  # of one slice along `axis`
     height: int = field(init=False)  # hops in the longest chain up to here
 
     def __post_init__(self) -> None:
@@ -46,6 +48,8 @@ class Hop(Step):
     sender_count: int
     blanks: tuple[Tensor, ...]  # the senders of a cut hop: the right shapes, with no rows
     layer: int = 0
+    # Turns the senders, once, into what `function` reads at any row without further cost.
+    prepare: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

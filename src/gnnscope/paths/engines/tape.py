@@ -74,11 +74,13 @@ class Tape:
     def placeholder(self, step: Step, like: Tensor, shape: Sequence[int]) -> Tensor:
         fill = torch.nan if like.is_floating_point() else 0
         tensor = torch.full((), fill, dtype=like.dtype, device=like.device).expand(shape)
+        step.row_bytes = tensor.numel() * tensor.element_size() // max(1, step.size)
         self.live[id(tensor)] = step
         self._held.append(tensor)
         return tensor
 
     def share_memory(self, view: Tensor, base: Tensor) -> None:
+        self.live[id(view)].is_view = True
         group = self._aliases.setdefault(id(base), [base])
         group.append(view)
         self._aliases[id(view)] = group
@@ -92,6 +94,7 @@ class Tape:
                 others = self._constants_in[storage_key(member)]
                 self.live.update((id(other), unknown) for other in others)
             self.live[id(member)] = unknown
+        step.row_bytes = tensor.numel() * tensor.element_size() // max(1, step.size)
         self.live[id(tensor)] = step
 
     def check_current(self, constants: Iterable[Tensor]) -> None:

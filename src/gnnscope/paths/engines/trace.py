@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor
 
 from gnnscope.paths.engines import dense
-from gnnscope.paths.engines.calls import replace_tensors, tensors_in
 from gnnscope.paths.engines.edges import Edges
+from gnnscope.paths.engines.nesting import fill, template_of, tensors_in
 from gnnscope.paths.engines.steps import Hop, Step
 from gnnscope.paths.engines.tape import Tape
 from gnnscope.paths.graph import Link, TypedGraph
@@ -35,12 +35,16 @@ class Trace:
         edge_index: Tensor,
         *,
         whole: bool = False,
+        prepare: Callable[[Any, Edges], Any] | None = None,
     ) -> Any:
         """Record `function(senders, receivers, edges)`, which gives a row for each receiver.
 
         `senders` and `receivers` are each a tensor with a row for each node, or a tuple of them;
         `receivers` may be None. A receiver's row may depend only on itself and on its own edges
         and senders, unless `whole` is set. The function may return a tuple of tensors.
+
+        On a large graph the function is called for a block of receivers at a time, with only their
+        senders. With `prepare`, it gets `prepare(senders, edges)` of all the senders instead.
         """
         tape, link = self.tape, self.link(edge_index)
         with tape.pause():
@@ -49,11 +53,15 @@ class Trace:
             for tensors, count in zip((sent, received), counts, strict=True):
                 if any(tensor.shape[:1] != (count,) for tensor in tensors):
                     raise tape.refuse("a layer's input does not have a row for each node")
-            forms = replace_tensors((senders, receivers), lambda _: edge_index)
+            as_senders, as_receivers = _shaped_like(senders), _shaped_like(receivers)
 
-            def call(sent: Sequence[Tensor], received: Sequence[Tensor], edges: Edges) -> Any:
-                values = iter([*sent, *received])
-                return function(*replace_tensors(forms, lambda _: next(values)), edges)
+            def prepared(sent: Sequence[Tensor], edges: Edges) -> Any:
+                return (prepare or unchanged)(as_senders(sent), edges)
+
+            def call(sent: Any, received: Sequence[Tensor], edges: Edges) -> Any:
+                return function(
+                    sent if prepare else as_senders(sent), as_receivers(received), edges
+                )
 
             blanks = tuple(tensor.new_zeros(1, *tensor.shape[1:]) for tensor in sent)
             if whole:
@@ -61,7 +69,8 @@ class Trace:
                 example = call(*tried, Edges.none(link, *counts))
             else:
                 row = [tensor.new_zeros(1, *tensor.shape[1:]) for tensor in received]
-                example = call(blanks, row, Edges.none(link, 1, 1))
+                edges = Edges.none(link, 1, 1)
+                example = call(prepared(blanks, edges) if prepare else blanks, row, edges)
             inputs = tuple(tape.step_of(tensor) for tensor in sent + received)
             hop = Hop(
                 "hop",
@@ -74,6 +83,7 @@ class Trace:
                 sender_count=counts[0],
                 blanks=blanks,
                 layer=self.layer,
+                prepare=prepared if prepare else None,
             )
             return self._emit(hop, example)
 
@@ -121,7 +131,21 @@ class Trace:
         tape.add(step)
         if isinstance(example, Tensor):
             return tape.placeholder(step, example, (step.size, *example.shape[1:]))
+        step.row_bytes = sum(item[:1].nbytes for item in example)
         return tuple(
-            self._emit(Step("item", itemgetter(n), (step,), (0,), size=step.size), item)
+            self._emit(
+                Step("item", itemgetter(n), (step,), (0,), size=step.size, is_view=True), item
+            )
             for n, item in enumerate(example)
         )
+
+
+def unchanged(senders: Any, edges: Edges) -> Any:
+    """The `prepare` of a hop that reads its senders only through `edges`."""
+    return senders
+
+
+def _shaped_like(held: Any) -> Callable[[Sequence[Tensor]], Any]:
+    """Puts tensors in the places of those in `held`."""
+    template = template_of(held)
+    return lambda tensors: fill(template, tensors)

@@ -1,7 +1,7 @@
 """Rules for layers that weigh their senders by attention."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from gnnscope.paths.engines import dense
 from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.layers.common import plain_pair, reduction_of
-from gnnscope.paths.engines.trace import Trace
+from gnnscope.paths.engines.trace import Trace, unchanged
 
 
 def gat(
@@ -33,13 +33,13 @@ def gat(
     values = lin_src(pair[0]).view(-1, layer.heads, layer.out_channels)
     sent = values, F.linear(pair[0], _scorer(lin_src.weight, layer.att_src))
     own_scores = F.linear(pair[1], _scorer(lin_dst.weight, layer.att_dst))
-    attend = _additive(layer.negative_slope)
+    slope = layer.negative_slope
     if layer.add_self_loops:
-        out, mass = trace.hop(attend, sent, own_scores, trace.without_self_edges(edge_index))
-        loop_mass = F.leaky_relu(sent[1] + own_scores, layer.negative_slope).to(mass.dtype)
+        out, mass = _additive(trace, sent, own_scores, trace.without_self_edges(edge_index), slope)
+        loop_mass = F.leaky_relu(sent[1] + own_scores, slope).to(mass.dtype)
         out = trace.rows(lambda *t: merge(t[:2], t[2:]), out, values, mass, loop_mass)
     else:
-        out, _ = trace.hop(attend, sent, own_scores, edge_index)
+        out, _ = _additive(trace, sent, own_scores, edge_index, slope)
     out = out.flatten(1) if layer.concat else out.mean(dim=1)
     out = out if layer.res is None else out + layer.res(pair[1])
     return out if layer.bias is None else out + layer.bias
@@ -60,9 +60,7 @@ def transformer(
     shape = -1, layer.heads, layer.out_channels
     sent = layer.lin_key(pair[0]).view(shape), layer.lin_value(pair[0]).view(shape)
     queries = layer.lin_query(pair[1]).view(shape) / math.sqrt(layer.out_channels)
-    out, _ = trace.hop(
-        lambda sent, q, edges: dot_product(q, *sent, edges), sent, queries, edge_index
-    )
+    out, _ = trace.hop(dot_product, sent, queries, edge_index, prepare=unchanged)
     out = out.flatten(1) if layer.concat else out.mean(dim=1)
     if not layer.root_weight:
         return out
@@ -87,7 +85,7 @@ def han(
         key = "__".join((sender, name, receiver))
         sent = h[sender], (h[sender] * layer.lin_src[key]).sum(dim=-1)
         own_scores = (h[receiver] * layer.lin_dst[key]).sum(dim=-1)
-        out, _ = trace.hop(_additive(layer.negative_slope), sent, own_scores, edge_index)
+        out, _ = _additive(trace, sent, own_scores, edge_index, layer.negative_slope)
         arriving[receiver].append((edge_index, out.flatten(1).relu()))
     outs: dict[str, Tensor | None] = dict.fromkeys(x_dict)
     shares: dict[str, Tensor | None] = dict.fromkeys(x_dict)
@@ -101,11 +99,9 @@ def han(
     return (outs, shares) if return_semantic_attention_weights else outs
 
 
-def dot_product(
-    queries: Tensor, keys: Tensor, values: Tensor, edges: Edges
-) -> tuple[Tensor, Tensor]:
+def dot_product(sent: tuple[Tensor, ...], queries: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
     """Attention over `[nodes, heads, width]` tensors: the output, and its log-sum-exp."""
-    pattern = edges.by_heads(queries.shape[1])
+    (keys, values), pattern = sent, edges.by_heads(queries.shape[1])
     weights, mass = pattern.softmax(pattern.dot(queries.flatten(0, 1), keys.flatten(0, 1)))
     out = pattern.sum(values.flatten(0, 1), weights)
     return out.view(len(queries), *values.shape[1:]), mass.view(queries.shape[:2])
@@ -124,7 +120,11 @@ def _scorer(weight: Tensor, attention: Tensor) -> Tensor:
     return (weight.view(*attention.shape[1:], -1) * attention[0, :, :, None]).sum(dim=1)
 
 
-def _additive(slope: float) -> Callable[..., tuple[Tensor, Tensor]]:
+def _additive(
+    trace: Trace, sent: tuple[Tensor, Tensor], own_scores: Tensor, edge_index: Tensor, slope: float
+) -> tuple[Tensor, Tensor]:
+    """GAT's attention over (values, scores) of the senders: the output, and its log-sum-exp."""
+
     def attend(sent: tuple[Tensor, Tensor], own: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
         values, scores = sent
         pattern = edges.by_heads(own.shape[1])
@@ -134,4 +134,4 @@ def _additive(slope: float) -> Callable[..., tuple[Tensor, Tensor]]:
         out = pattern.sum(values.flatten(0, 1), weights)
         return out.view(len(own), *values.shape[1:]), mass.view(own.shape)
 
-    return attend
+    return trace.hop(attend, sent, own_scores, edge_index, prepare=unchanged)

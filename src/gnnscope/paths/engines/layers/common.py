@@ -1,6 +1,5 @@
 """What several rules ask about a call."""
 
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
@@ -10,6 +9,7 @@ from gnnscope.paths.engines import dense
 from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.trace import Trace
 
+EDGE_COST = 8  # of a number that crosses an edge, in multiplications of a dense product
 _REDUCTIONS = {aggr.SumAggregation: "sum", aggr.MeanAggregation: "mean", aggr.MaxAggregation: "max"}
 
 
@@ -34,27 +34,28 @@ def is_constant(trace: Trace, tensor: Tensor | None) -> bool:
     return id(tensor) not in trace.tape.live
 
 
-def aggregate_and_map(
-    reduction: str, weight: Tensor | None = None, edge_weight: Tensor | None = None
-) -> Callable[[Tensor, None, Edges], Tensor]:
-    """A hop that aggregates and applies a linear map, in whichever order is cheaper."""
+def aggregate(
+    trace: Trace,
+    senders: Tensor,
+    edge_index: Tensor,
+    reduction: str,
+    weight: Tensor | None = None,
+    edge_weight: Tensor | None = None,
+) -> Tensor:
+    """A hop that reduces the senders and applies a linear map, in whichever order is cheaper."""
 
-    def aggregate(x: Tensor, edges: Edges) -> Tensor:
-        if reduction == "max":
-            return edges.max(x)
-        weights = None if edge_weight is None else edges.take(edge_weight.view(-1))
-        return edges.sum(x, weights) if reduction == "sum" else edges.mean(x, weights)
-
-    def hop(x: Tensor, _: None, edges: Edges) -> Tensor:
-        if weight is None:
-            return aggregate(x, edges)
-        if len(edges) == 0:
-            return x.new_zeros(edges.num_receivers, len(weight))
+    def prepare(x: Tensor, edges: Edges) -> tuple[Tensor, Tensor | None]:
+        if weight is None or reduction == "max":
+            return x, weight
         width_out, width_in = weight.shape
-        map_first = edges.num_senders * weight.numel() + 8 * len(edges) * width_out
-        map_last = edges.num_receivers * weight.numel() + 8 * len(edges) * width_in
-        if reduction != "max" and map_first < map_last:
-            return aggregate(dense.linear(x, weight), edges)
-        return dense.linear(aggregate(x, edges), weight)
+        map_first = edges.num_senders * weight.numel() + EDGE_COST * len(edges) * width_out
+        map_last = edges.num_receivers * weight.numel() + EDGE_COST * len(edges) * width_in
+        return (dense.linear(x, weight), None) if map_first <= map_last else (x, weight)
 
-    return hop
+    def reduce(sent: tuple[Tensor, Tensor | None], _: None, edges: Edges) -> Tensor:
+        x, weight_left = sent
+        weights = None if edge_weight is None else edges.take(edge_weight.view(-1))
+        out = edges.max(x) if reduction == "max" else getattr(edges, reduction)(x, weights)
+        return out if weight_left is None else dense.linear(out, weight_left)
+
+    return trace.hop(reduce, senders, None, edge_index, prepare=prepare)

@@ -11,8 +11,10 @@ from torch import Tensor
 from torch_geometric.index import index2ptr
 
 from gnnscope.paths.engines import dense
-from gnnscope.paths.engines.edges import NO_SCORE, Edges
+from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.layers.attention import dot_product, merge
+from gnnscope.paths.engines.layers.common import EDGE_COST
+from gnnscope.paths.engines.sparse import NO_SCORE
 from gnnscope.paths.engines.trace import Trace
 
 OUT_OF_ORDER = (
@@ -37,10 +39,10 @@ def hgt(
         x, lin = x_dict[node_type], layer.kqv_lin.lins[node_type]
         queries = trace.rows(partial(_queries, lin, layer.heads), x)
         incoming = {key: index for key, index in edge_index_dict.items() if key[2] == node_type}
-        parts = [
-            trace.hop(_Relation(layer, key, slots[key]), x_dict[key[0]], queries, edge_index)
-            for key, edge_index in incoming.items()
-        ]
+        parts = []
+        for key, edge_index in incoming.items():
+            hop = _Relation(layer, key, slots[key])
+            parts.append(trace.hop(hop, x_dict[key[0]], queries, edge_index, prepare=hop.prepare))
         messages, masses = [out for out, _ in parts], [mass for _, mass in parts]
         skip = layer.skip[node_type].sigmoid() if x.shape[-1] == width else None
         finish = _Output(layer.out_lin.lins[node_type], skip)
@@ -88,21 +90,30 @@ class _Relation:
     def __init__(self, layer: Any, key: tuple[str, str, str], slots: list[int]) -> None:
         self._layer, self._key, self._slots = layer, key, slots
 
-    def __call__(self, x: Tensor, queries: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
-        count, heads, width = queries.shape
+    def prepare(self, x: Tensor, edges: Edges) -> tuple[Tensor, ...]:
+        """The senders' keys and values, or the raw senders where they far outnumber receivers."""
+        heads, width = self._layer.heads, self._layer.out_channels // self._layer.heads
+        per_node, per_edge = heads * width * x.shape[1], EDGE_COST * len(edges) * heads
+        map_senders = len(x) * per_node + per_edge * width
+        map_receivers = heads * edges.num_receivers * per_node + per_edge * x.shape[1]
+        if len(edges) == 0 or map_receivers < map_senders:
+            return (x.contiguous(),)
+        return tuple(
+            dense.linear(x, weight.flatten(0, 1), bias.flatten()).view(len(x), heads, width)
+            for weight, bias in self._maps
+        )
+
+    def __call__(
+        self, sent: tuple[Tensor, ...], queries: Tensor, edges: Edges
+    ) -> tuple[Tensor, Tensor]:
+        (count, heads, width), x = queries.shape, sent[0]
         if len(edges) == 0:
             precise = torch.promote_types(x.dtype, torch.float32)
             return torch.zeros_like(queries), x.new_full((count, heads), NO_SCORE, dtype=precise)
+        if len(sent) == 2:
+            return dot_product(sent, queries, edges)
+        # Attend to the raw senders, and map only the result.
         (key_map, key_bias), (value_map, value_bias) = self._maps
-        per_node, per_edge = heads * width * x.shape[1], 8 * len(edges) * heads
-        map_senders = len(x) * per_node + per_edge * width
-        map_receivers = 2 * count * per_node + per_edge * x.shape[1]
-        if map_senders <= map_receivers:
-            keys = dense.linear(x, key_map.flatten(0, 1), key_bias.flatten())
-            values = dense.linear(x, value_map.flatten(0, 1), value_bias.flatten())
-            shape = len(x), heads, width
-            return dot_product(queries, keys.view(shape), values.view(shape), edges)
-        # Far more senders than receivers: attend to the raw senders, and map only the result.
         pattern = edges.by_heads(heads, shared_senders=True)
         probes = dense.linear(queries.flatten(1), torch.block_diag(*key_map.mT))
         weights, mass = pattern.softmax(pattern.dot(probes.view(count * heads, -1), x))

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnnscope.paths.engines.layers.common import aggregate_and_map, plain_pair, reduction_of
+from gnnscope.paths.engines.layers.common import aggregate, plain_pair, reduction_of
 from gnnscope.paths.engines.trace import Trace
 
 
@@ -26,9 +26,9 @@ def rgcn(trace: Trace, layer: Any, x: Any, edge_index: Tensor, edge_type: Any = 
             weight[relation] if layer.num_blocks is None else torch.block_diag(*weight[relation])
         )
         if pair is None:  # without features, a node sends its own row of the weight
-            terms.append(trace.hop(aggregate_and_map(reduction), matrix, None, edges))
+            terms.append(aggregate(trace, matrix, edges, reduction))
         else:
-            terms.append(trace.hop(aggregate_and_map(reduction, matrix.T), pair[0], None, edges))
+            terms.append(aggregate(trace, pair[0], edges, reduction, matrix.T))
     out = trace.total(terms)
     if layer.root is not None:
         out = out + (layer.root if pair is None else pair[1] @ layer.root)

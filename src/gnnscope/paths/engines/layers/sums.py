@@ -8,12 +8,12 @@ from torch import Tensor
 
 from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.layers.common import (
-    aggregate_and_map,
+    aggregate,
     is_constant,
     plain_pair,
     reduction_of,
 )
-from gnnscope.paths.engines.trace import Trace
+from gnnscope.paths.engines.trace import Trace, unchanged
 
 
 def sage(trace: Trace, layer: Any, x: Any, edge_index: Tensor, size: Any = None) -> Any:
@@ -21,7 +21,7 @@ def sage(trace: Trace, layer: Any, x: Any, edge_index: Tensor, size: Any = None)
     if pair is None or reduction is None:
         return NotImplemented
     senders = layer.lin(pair[0]).relu() if layer.project else pair[0]
-    out = trace.hop(aggregate_and_map(reduction, layer.lin_l.weight), senders, None, edge_index)
+    out = aggregate(trace, senders, edge_index, reduction, layer.lin_l.weight)
     if layer.root_weight:
         out = out + F.linear(pair[1], layer.lin_r.weight, layer.lin_l.bias)
     elif layer.lin_l.bias is not None:
@@ -37,16 +37,15 @@ def graph_conv(
         return NotImplemented
     if edge_weight is not None and (reduction == "max" or edge_index.layout != torch.strided):
         return NotImplemented
-    gather = aggregate_and_map(reduction, layer.lin_rel.weight, edge_weight)
     own = F.linear(pair[1], layer.lin_root.weight, layer.lin_rel.bias)
-    return trace.hop(gather, pair[0], None, edge_index) + own
+    return aggregate(trace, pair[0], edge_index, reduction, layer.lin_rel.weight, edge_weight) + own
 
 
 def gin(trace: Trace, layer: Any, x: Any, edge_index: Tensor, size: Any = None) -> Any:
     pair, reduction = plain_pair(trace, x, edge_index), reduction_of(layer)
     if pair is None or reduction is None:
         return NotImplemented
-    gathered = trace.hop(aggregate_and_map(reduction), pair[0], None, edge_index)
+    gathered = aggregate(trace, pair[0], edge_index, reduction)
     return layer.nn(gathered + (1 + layer.eps) * pair[1])
 
 
@@ -60,7 +59,7 @@ def gcn(trace: Trace, layer: Any, x: Any, edge_index: Tensor, edge_weight: Any =
     if layer.normalize:
         out = _normalised(trace, layer, h, edge_index, edge_weight)
     else:
-        out = trace.hop(aggregate_and_map("sum", None, edge_weight), h, None, edge_index)
+        out = aggregate(trace, h, edge_index, "sum", None, edge_weight)
     return out if layer.bias is None else out + layer.bias
 
 
@@ -85,7 +84,7 @@ def _normalised(
         scale = _inverse_root(loop.index_add(0, edges.dst, arriving))
         return edges.sum(sent, arriving).addcmul_(mine, scale * loop[:, None]).mul_(scale)
 
-    return trace.hop(spread, h * _inverse_root(degrees), (h, loops), edge_index)
+    return trace.hop(spread, h * _inverse_root(degrees), (h, loops), edge_index, prepare=unchanged)
 
 
 def _inverse_root(degrees: Tensor) -> Tensor:
