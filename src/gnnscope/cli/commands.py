@@ -195,7 +195,7 @@ def main() -> None:
         sys.exit(app(prog_name="gnnscope", standalone_mode=False))
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
-        _fail(f"{message} See gnnscope --help.", 2)
+        _fail(f"{message.removesuffix('.')}. See gnnscope --help.".replace("?.", "?"), 2)
     except (KeyboardInterrupt, typer.Abort):
         _fail("Interrupted.", 130)
     except Exception as error:

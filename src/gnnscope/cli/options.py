@@ -66,7 +66,7 @@ def _index(text: str, data: Any, target: Any) -> Any:
     if parts and all(part.isdecimal() for part in parts):
         return [int(part) for part in parts]
     stores = getattr(data, "stores", [])
-    stores = [store for store in stores if store._key == target] or stores
+    stores = [store for store in stores if target and store._key == target] or stores
     holders = [store for store in stores if text in store]
     if len(holders) > 1:
         raise InputError(f"Several types have a {text!r}. Say which one with --target.")

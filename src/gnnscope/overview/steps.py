@@ -21,13 +21,7 @@ class Steps:
         self.results: list[Result] = []
         self._refused: dict[str, list[str]] = {}
         self._first_refusal: GnnscopeError | None = None
-        self._bar = tqdm(
-            total=1,
-            desc="Running the model",
-            bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}",
-            leave=False,
-            disable=not progress,
-        )
+        self._progress, self._bar = progress, tqdm(disable=True)
 
     def __enter__(self) -> Self:
         return self
@@ -36,11 +30,18 @@ class Steps:
         self._bar.close()
 
     def expect(self, steps: int) -> None:
-        self._bar.total = steps + 1
+        """Start the bar, once the model and the data have been accepted."""
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
+        self._bar = tqdm(
+            desc="Explaining",
+            total=steps,
+            bar_format=layout,
+            leave=False,
+            disable=not self._progress,
+        )
 
     def run(self, name: str, analysis: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         """The result of the analysis, or None if it was refused."""
-        self._bar.update()
         self._bar.set_description_str(name)
         try:
             self.results.append(analysis(*args, **keywords))
@@ -48,6 +49,8 @@ class Steps:
             self._first_refusal = self._first_refusal or refusal
             self.skip(name, str(refusal))
             return None
+        finally:
+            self._bar.update()
         return self.results[-1]
 
     def skip(self, name: str, reason: str) -> None:

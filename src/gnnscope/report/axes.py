@@ -55,7 +55,7 @@ def nothing_found(reason: str) -> Plot:
 
 def legend_below(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
     if entries:
-        longest = min(24, max(width(name) for _, name in entries))
+        longest = min(24, int(max(width(name) for _, name in entries)))
         columns = min(len(entries), letters_across(inches(ax)[0], FONT - 1) // (longest + 6))
         add_legend(ax, entries, max(1, columns), loc="upper center", bbox_to_anchor=(0.5, 0))
 
@@ -75,7 +75,10 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], columns: int, **pla
         **place,
     )
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=wrap(name, max(24, 56 // columns - 5), 1), **literal(name))
+        text.set(
+            text=wrap(name, max(24, letters_across(inches(ax)[0], FONT - 1) // columns - 6), 1),
+            **literal(name),
+        )
     return legend
 
 
@@ -87,4 +90,4 @@ def inches(ax: Axes) -> tuple[float, float]:
 
 def letters_across(width: float, size: float = FONT) -> int:
     """About how many letters fit in `width` inches."""
-    return max(8, int(width * 72 / (0.57 * size)))
+    return max(8, int(width * 72 / (0.64 * size)))

@@ -47,7 +47,9 @@ def draw_bars(
     ax.vlines(marks, middles - 0.5, middles + 0.5, color=INK, linewidth=1.8, zorder=3)
     reach = np.fmax.reduce([values, spans[:, 1], marks])
     top = float(reach.max(initial=top)) or 1
-    for bar, x, y in zip(bars, reach, middles, strict=True):
+    # A note steps over a mark that is in its way, but stays with its bar otherwise.
+    note_at = np.where(marks - values > 0.14 * top, values, reach)
+    for bar, x, y in zip(bars, note_at, middles, strict=True):
         write(ax, x + 0.015 * top, y, bar.note, va="center_baseline", size=FONT - 1)
     labels = labels[:shown]
     ax.set_yticks(middles - 0.42, labels, ha="left", va="bottom", size=FONT, **literal(*labels))

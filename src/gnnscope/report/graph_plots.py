@@ -102,7 +102,10 @@ def notation(results: list[Motifs]) -> str:
 
 def prototypes(result: Prototypes) -> Plot:
     return _gallery(
-        result, prototype_cells(result, 8), 4, f"Generated graphs for {labelled(result.target)}"
+        result,
+        prototype_cells(result, 8),
+        4,
+        f"Generated graphs for {labelled(result.target)}, with the model's score",
     )
 
 

@@ -12,6 +12,7 @@ from gnnscope.report.axes import Plot, add_legend, nothing_found, share_label, s
 from gnnscope.report.bars import Bar, bars_size, draw_bars
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import BLUE, FAINT, FONT, MOST_TYPES, WIDTH, TypeStyles
+from gnnscope.report.text import percent
 
 CHANGED = "Predictions changed"
 _MOST_BARS = 10
@@ -31,7 +32,10 @@ def baseline(result: Baseline) -> Plot:
     names, bars = PathNames(result.run, {}), []
     for row in result.frame.head(_MOST_BARS).to_dict("records"):
         cuts = zip(_several(row["component"]), _several(row["layer"]), strict=True)
-        bars.append(_bar(" + ".join(f"{what}, layer {k}" for what, k in cuts), row, names))
+        label = " + ".join(f"{what}, layer {k}" for what, k in cuts)
+        if "attention" in row:
+            label += f" ({percent(row['attention'])} of attention)"
+        bars.append(_bar(label, row, names))
     return _bars(bars, len(result.frame), names)
 
 

@@ -87,18 +87,19 @@ def gallery(ax: Axes, legend: Legend, cells: Sequence[Cell], columns: int) -> No
     """A grid of captioned graphs on one pair of axes, with a legend below."""
     rows = -(-len(cells) // columns)
     across, down = inches(ax)
-    lines = max(cell.caption.count("\n") + 1 for cell in cells)
-    caption_inches = (1.25 * lines + 0.6) * (FONT - 1) / 72
+    size = min(FONT - 1, max(6.0, 7.5 * across / columns))
+    letters = letters_across(across / columns, size)
+    captions = ["\n".join(wrap(line, letters) for line in c.caption.split("\n")) for c in cells]
+    lines = max(caption.count("\n") + 1 for caption in captions)
+    caption_inches = (1.25 * lines + 0.6) * size / 72
     side = max(0.3, min(across / columns, (down / rows - caption_inches) / ASPECT))
-    pitch = ASPECT + caption_inches / side
-    size = min(FONT - 1, max(5.0, 7.5 * side))
+    pitch, stride = ASPECT + caption_inches / side, max(1, across / columns / side)
     painter = Painter(legend, (cell.sketch for cell in cells if cell.sketch is not None))
     for index, cell in enumerate(cells):
-        x, y = index % columns, -(index // columns) * pitch - ASPECT
+        x, y = (index % columns + 0.5) * stride - 0.5, -(index // columns) * pitch - ASPECT
         painter.draw(ax, cell, (x, y), 72 * side)
-        fitted = [wrap(line, letters_across(side, size), 1) for line in cell.caption.split("\n")]
-        write(ax, x + 0.5, y, "\n".join(fitted), ha="center", va="top", size=size)
-    ax.set(xlim=(0, columns), ylim=(-rows * pitch, 0), aspect="equal")
+        write(ax, x + 0.5, y, captions[index], ha="center", va="top", size=size)
+    ax.set(xlim=(0, columns * stride), ylim=(-rows * pitch, 0), aspect="equal")
     ax.set_axis_off()
     legend_below(ax, painter.legend_entries())
 

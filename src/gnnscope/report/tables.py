@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 from matplotlib.colors import to_hex
 
-from gnnscope.graphs.results import GraphTable
+from gnnscope.graphs.results import GraphTable, Shortcuts
 from gnnscope.paths.results import LocalSets, PathSets, Ranking
+from gnnscope.report.graph_plots import PROBES
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import IMPORTANCE
 from gnnscope.report.text import number, percent, wrap
@@ -148,6 +149,17 @@ def relations(run: dict[str, Any]) -> Table:
         for kind, n in sorted(run["edges"].items(), key=lambda item: -item[1])
     ]
     return Table(["Relation", "From", "To", "Edges"], rows[:1000], max(0, len(rows) - 1000))
+
+
+def probes(result: Shortcuts) -> Table:
+    rows = [
+        [
+            Cell(PROBES[row["probe"]], aside=row["sentence"]),
+            _share(row["fidelity"] if row["applies"] else math.nan),
+        ]
+        for row in result.table.to_dict("records")
+    ]
+    return Table(["Probe", "Stay the same"], rows)
 
 
 # metric: heading, meaning

@@ -4,10 +4,12 @@ import math
 import re
 import unicodedata
 import warnings
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import matplotlib as mpl
@@ -79,9 +81,21 @@ def count(amount: float, noun: str) -> str:
     return f"{amount:,.0f} {noun}{'' if amount == 1 else 's'}"
 
 
-def width(text: str) -> int:
-    """In Latin letters, of which a Chinese character takes two."""
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+def width(text: str) -> float:
+    """In units of the letter n. An estimate, since a browser's fonts cannot be measured here."""
+    return sum(map(_letter_width, text))
+
+
+def _letter_width(letter: str) -> float:
+    if letter in "mwMW@%…" or unicodedata.east_asian_width(letter) in "WF":
+        return 1.6
+    return (
+        0.6
+        if letter in " fijlrt.,:;'-()[]/"
+        else 1.2
+        if letter in "<>#&=+~" or letter.isupper()
+        else 1
+    )
 
 
 def wrap(text: object, columns: int, most_lines: int = 2) -> str:
@@ -91,7 +105,7 @@ def wrap(text: object, columns: int, most_lines: int = 2) -> str:
     while width(rest) > columns:
         if len(lines) == most_lines - 1:
             head = _fitting(rest, columns // 2 if most_lines == 1 else 0)
-            rest = head + "…" + _fitting(rest[::-1], columns - width(head) - 1)[::-1]
+            rest = head + "…" + _fitting(rest[::-1], columns - width(head + "…"))[::-1]
             break
         line = _fitting(rest, columns)
         cut = max(line.rfind(" "), line.rfind("-")) + 1
@@ -101,11 +115,9 @@ def wrap(text: object, columns: int, most_lines: int = 2) -> str:
     return "\n".join([*lines, rest])
 
 
-def _fitting(text: str, columns: int) -> str:
-    text = text[:columns]
-    while width(text) > columns:
-        text = text[:-1]
-    return text
+def _fitting(text: str, columns: float) -> str:
+    ends = list(accumulate(map(_letter_width, text[: int(2 * columns)])))
+    return text[: bisect_right(ends, columns)]
 
 
 def literal(*texts: str) -> dict[str, Any]:

@@ -54,7 +54,14 @@ def load(path: str | PathLike[str]) -> Any:
             raise ValueError("it holds no result")
     except KeyError as error:
         raise _damaged(path, f"{error} is missing or unknown") from error
-    except (ValueError, TypeError, RuntimeError, OverflowError) as error:
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        LookupError,
+        RuntimeError,
+        OverflowError,
+    ) as error:
         raise _damaged(path, error) from error
     return result
 
