@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from torch_geometric.data import Data
 
-from gnnscope.graphs.core.arrays import mix, rank_in_group
+from gnnscope.graphs.core.arrays import mix, rank_in_group, share
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.identity import fingerprints
 from gnnscope.graphs.core.structure import component_counts, repeated_edges
@@ -64,7 +64,7 @@ def find_boundary(request: Request, a: ClassGoal, b: ClassGoal, goal: TieGoal) -
             )
     fields = request.fields(goal, found, members, like)
     paired = [None not in pair for pair in sides]
-    fields["metrics"]["paired"] = float(np.mean(paired)) if paired else float("nan")
+    fields["metrics"]["paired"] = share(paired)
     fields["notes"] = (*notes, *fields["notes"])
     shown = [
         [_shown(request, side, before) for side in pair]

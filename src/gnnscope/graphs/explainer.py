@@ -19,6 +19,7 @@ from gnnscope.graphs.encoding.attributes import FEATURES, Probe
 from gnnscope.graphs.encoding.codec import Codec
 from gnnscope.graphs.encoding.inputs import collate
 from gnnscope.graphs.encoding.transforms import Transform, read_source
+from gnnscope.graphs.motifs import discovery
 from gnnscope.graphs.oracle import Answers, Oracle, chunks, progress_bar, score_batches
 from gnnscope.graphs.prototypes import find_prototypes
 from gnnscope.graphs.request import Request
@@ -167,6 +168,20 @@ class GraphExplainer:
         goals = self._task.tie(a, b)
         with self._request("Boundary", n, seed, method, max_queries, 150) as request:
             return find_boundary(request, *goals)
+
+    def motifs(self, target: Any, seed: int = 0, max_queries: int | None = None) -> Motifs:
+        """The small subgraphs that move the model toward or away from `target`, strongest first.
+
+        Each is broken in graphs that have it and added to graphs that lack it. Its `effect` is the
+        change in the target's probability, against control edits of the same size.
+        """
+        goal, seed = self._task.goal(target), _count("seed", seed, least=0)
+        budget = (
+            discovery.MAX_QUERIES if max_queries is None else _count("max_queries", max_queries)
+        )
+        self._domain.require_rebuildable()
+        with self._oracle.session("Motifs", budget) as session:
+            return discovery.Discovery(self._domain, session, goal, self._task.real, seed).run()
 
     def shortcuts(self, seed: int = 0) -> Shortcuts:
         """Whether the model needs the wiring and the features, or gets by on size or counts."""

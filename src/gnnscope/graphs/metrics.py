@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import spread
+from gnnscope.graphs.core.arrays import share, spread
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.identity import Catalogue, fingerprints
 from gnnscope.graphs.core.structure import component_counts
@@ -41,20 +41,16 @@ def describe(
     return pd.DataFrame(columns | ({"valid": valid} if domain.checks_validity else {}))
 
 
-def _share(flags: Any) -> float:
-    return float(np.mean(np.asarray(flags))) if len(flags) else float("nan")
-
-
 def summarise(domain: Domain, table: pd.DataFrame, is_member: ndarray) -> dict[str, Any]:
     return {
-        "accuracy": _share(is_member),
-        "diversity": _share(table["distinct"]),
-        "novelty": _share(table["novel"]),
-        "connected": _share(table["connected"]),
-        "valid": _share(table["valid"]) if domain.checks_validity else NOT_CHECKED,
+        "accuracy": share(is_member),
+        "diversity": share(table["distinct"]),
+        "novelty": share(table["novel"]),
+        "connected": share(table["connected"]),
+        "valid": share(table["valid"]) if domain.checks_validity else NOT_CHECKED,
         "real_valid": domain.real_valid,
-        "usable": _share(table["usable"]),
-        "in_range": _share(table["in_range"]),
+        "usable": share(table["usable"]),
+        "in_range": share(table["in_range"]),
     }
 
 
@@ -95,4 +91,4 @@ def _coverage(domain: Domain, graphs: GraphSet, real: GraphSet) -> float:
         torch.from_numpy(domain.describe(g, with_sources=False)) for g in (graphs, real)
     )
     radii = torch.cdist(theirs, theirs).kthvalue(min(_NEIGHBOURS + 1, len(real))).values
-    return _share(torch.cdist(theirs, ours).min(1).values <= radii)
+    return share(torch.cdist(theirs, ours).min(1).values <= radii)

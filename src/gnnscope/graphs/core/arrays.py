@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy import ndarray
+from numpy.typing import ArrayLike
 
 
 def offsets(counts: ndarray) -> ndarray:
@@ -41,6 +42,11 @@ def spread(count: int, most: int) -> ndarray:
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def share(flags: ArrayLike) -> float:
+    """The share that are true; NaN if there are none at all."""
+    return float(np.mean(np.asarray(flags))) if np.size(flags) else float("nan")
 
 
 def mix(*parts: ndarray | int) -> ndarray:

@@ -152,6 +152,27 @@ class GraphSet:
             u, v = np.minimum(u, v), np.maximum(u, v)
         return u << 31 | v
 
+    def find_edges(self, u: ndarray, v: ndarray, kind: int | None) -> ndarray:
+        """For each pair, an edge from `u` to `v` of this type (or of any), or -1."""
+        keys, order = self._sorted_edges
+        if len(keys) == 0:
+            return np.full(len(u), -1)
+        types = self.stock.edge_type_count
+        least = self._pair_numbers(np.column_stack([u, v])) * types + (kind or 0)
+        at = np.searchsorted(keys, least).clip(max=len(keys) - 1)
+        found = (least <= keys[at]) & (keys[at] < least + (types if kind is None else 1))
+        return np.where(found, order[at], -1)
+
+    def _pair_numbers(self, ends: ndarray) -> ndarray:
+        u, v = np.divmod(self.pair_keys(ends), 1 << 31)
+        return u * len(self.node_rows) + v
+
+    @cached_property
+    def _sorted_edges(self) -> tuple[ndarray, ndarray]:
+        keys = self._pair_numbers(self.ends) * self.stock.edge_type_count + self.edge_types
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+
     @cached_property
     def node_ptr(self) -> ndarray:
         return offsets(self.sizes)

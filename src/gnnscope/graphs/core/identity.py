@@ -15,11 +15,15 @@ from gnnscope.graphs.core.graphset import GraphSet
 _ROUNDS = 4
 
 
+def edge_terms(graphs: GraphSet, labels: ndarray) -> tuple[ndarray, ndarray]:
+    """What an edge with each label adds to the hash of its second end, and of its first."""
+    inward = mix(labels) | np.uint64(1)
+    return inward, mix(inward) | np.uint64(1) if graphs.stock.directed else inward
+
+
 def gather(graphs: GraphSet, node_labels: ndarray, edge_labels: ndarray) -> ndarray:
     """For each node, a hash of the multiset of (edge label, direction, neighbour's label)."""
-    u, v = graphs.ends.T
-    inward = mix(edge_labels) | np.uint64(1)
-    outward = mix(inward) | np.uint64(1) if graphs.stock.directed else inward
+    (u, v), (inward, outward) = graphs.ends.T, edge_terms(graphs, edge_labels)
     total = sum_by(v, node_labels[u] * inward, len(node_labels))
     np.add.at(total, u, node_labels[v] * outward)
     return total

@@ -97,6 +97,17 @@ class Codec:
         return batch
 
     def data_list(self, graphs: GraphSet) -> list[Data]:
+        made, transform = self._untransformed(graphs), self._source.transform
+        return made if transform is None else transforms.apply(transform, made)
+
+    def fragment(self, graph: GraphSet) -> Data:
+        """A part of a graph. It may be too small for the transform, and is then left without."""
+        try:
+            return self.data_list(graph)[0]
+        except Exception:
+            return self._untransformed(graph)[0]
+
+    def _untransformed(self, graphs: GraphSet) -> list[Data]:
         if len(graphs) == 0:
             return []
         values, counts = self._collated(graphs)
@@ -121,8 +132,7 @@ class Codec:
             if "x" not in pieces:
                 data.num_nodes = int(graphs.sizes[i])
             made.append(data)
-        transform = self._source.transform
-        return made if transform is None else transforms.apply(transform, made)
+        return made
 
     def _collated(self, graphs: GraphSet) -> tuple[dict[str, Tensor], ndarray]:
         """Each attribute for all graphs, and each graph's number of directed edges."""

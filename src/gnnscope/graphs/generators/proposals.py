@@ -31,9 +31,11 @@ class Licence(IntEnum):
     EXHAUSTED = 6
 
 
-def fitting(graphs: GraphSet, ids: ndarray, most: int, fewest: int = 0) -> ndarray:
+def fitting(
+    graphs: GraphSet, ids: ndarray, most: int, fewest: int = 0, bulk: int = MAX_BULK
+) -> ndarray:
     """The first of `ids`, as many as keep within the bounds on number and bulk."""
-    room = int(np.searchsorted(graphs.bulk[ids].cumsum(), MAX_BULK))
+    room = int(np.searchsorted(graphs.bulk[ids].cumsum(), bulk))
     return ids[: min(most, max(room, fewest))]
 
 

@@ -1,0 +1,232 @@
+"""From a target to its motifs: gather leads, test them, and write up the result."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+from torch_geometric.data import Data
+
+from gnnscope.errors import ModelError
+from gnnscope.graphs import shortcuts
+from gnnscope.graphs.core.arrays import rank_in_group, share, spread
+from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
+from gnnscope.graphs.domain import Domain
+from gnnscope.graphs.generators.proposals import fitting
+from gnnscope.graphs.goals import Goal
+from gnnscope.graphs.motifs.matching import count
+from gnnscope.graphs.motifs.mining import Lead, mine
+from gnnscope.graphs.motifs.naming import motif_text
+from gnnscope.graphs.motifs.pattern import Pattern
+from gnnscope.graphs.motifs.reduction import Reduction, reduce_graphs
+from gnnscope.graphs.motifs.rule import Rule
+from gnnscope.graphs.motifs.selection import Selection
+from gnnscope.graphs.motifs.trials import Arm, Evidence, Lab
+from gnnscope.graphs.oracle import Answers, Session
+from gnnscope.graphs.results import ANY, Motifs, Sketch
+
+MAX_QUERIES = 4500
+_STUDIED = 300  # graphs inside the target, and as many outside, that are searched and edited
+_HELD_OUT = 0.3
+_REDUCED = 10  # graphs on each side
+_FROM_REDUCTION, _FROM_MINING = 10, 18
+_COLUMNS = {
+    "name": str, "motif": str, "effect": float, "effect_low": float, "effect_high": float,
+    "support": float, "support_elsewhere": float, "cause": bool, "verdict": str,
+    "break_effect": float, "add_effect": float, "nodes": int, "edges": int, "trials": int,
+    "realistic": float,
+}  # fmt: skip
+
+
+class Discovery:
+    def __init__(self, domain: Domain, session: Session, goal: Goal, real: Answers, seed: int):
+        self._domain, self._session, self._goal, self._seed = domain, session, goal, seed
+        self._rng = rng = np.random.default_rng(seed)
+        self._real, self._is_member = real, goal.is_member(real)
+        self._notes: list[str] = []
+        # Each side gives up the same share, so that a small class is not left out of either part.
+        order = rng.permutation(len(domain.real))
+        side = 1 * self._is_member[order]
+        rank = rank_in_group(side)
+        held = rank < np.floor(_HELD_OUT * np.bincount(side, minlength=2))[side]
+        self._held_out, self._training = order[held], order[~held]
+        sides = [self._training[self._is_member[self._training] == inside] for inside in (0, 1)]
+        self._studied = np.concatenate(
+            [fitting(domain.real, ids, _STUDIED, 8, 60_000) for ids in sides]
+        )
+        probability = goal.probability(real)[self._studied]
+        graphs, self._inside = domain.real.take(self._studied), self._is_member[self._studied]
+        self._lab = Lab(domain, session, goal, graphs, probability, self._inside, rng)
+
+    def run(self) -> Motifs:
+        if self._is_member.all():
+            self._notes.append(
+                f"The model says {self._goal.name!r} for every graph, so there is nothing to contrast."
+            )
+            return self._result([])
+        if self._ignores_content():
+            self._notes.append(
+                "The model goes by the size of the graph alone: with random edges and types, but as many of each, its answers stay the same. There is no motif."
+            )
+            return self._result([])
+        selection = Selection(self._lab, self._session)
+        found = selection.run(self._leads())
+        if selection.cut_short:
+            self._notes.append(
+                f"The budget of max_queries={self._session.budget} cut the search short."
+            )
+        if any(evidence.is_cause for evidence in found):
+            return self._result(sorted(found, key=lambda e: (not e.is_cause, -abs(e.effect))))
+        self._notes.append(
+            "No motif was found whose adding or breaking moves the model. "
+            + self._other_explanation()
+        )
+        return self._result([])
+
+    def _ignores_content(self) -> bool:
+        rng, lab = self._rng, self._lab
+        ids = rng.permutation(len(lab.graphs))
+        ids = ids[rank_in_group(self._inside[ids]) < min(32, self._session.left // 20)]
+        if len(ids) < 8:
+            return False
+        graphs = lab.graphs.take(ids)
+        start, size = graphs.node_ptr[graphs.edge_graph], graphs.sizes[graphs.edge_graph]
+        u = rng.integers(size)
+        ends = start[:, None] + np.c_[u, (u + 1 + rng.integers((size - 1).clip(min=1))) % size]
+        rows = rng.permutation(graphs.node_rows), rng.permutation(graphs.edge_rows)
+        try:
+            answers = self._session.ask(replace(graphs, ends=ends).with_rows(*rows))
+        except ModelError:  # a NaN for an isolated node, say; that is not indifference
+            return False
+        before = self._goal.probability(self._real)[self._studied[ids]]
+        return bool(np.abs(self._goal.probability(answers) - before).max() < 0.01 * np.ptp(before))
+
+    def _other_explanation(self) -> str:
+        ids = spread(len(self._is_member), shortcuts.SAMPLE)
+        decisions, folds = 1 * self._is_member[ids, None], self._rng.permutation(len(ids)) % 5
+        fidelity = shortcuts.size_fidelity(self._domain.real.sizes[ids], decisions, folds)
+        if shortcuts.explains_all(fidelity, max(decisions.mean(), 1 - decisions.mean())):
+            return f"The size of the graph alone gives {fidelity:.0%} of its decisions."
+        return "It may rely on real-valued features or on something global: see shortcuts()."
+
+    def _leads(self) -> list[Lead]:
+        graphs, session = self._lab.graphs, self._session
+        sides = [graphs.take(~self._inside), graphs.take(self._inside)]
+        try:
+            reduced = reduce_graphs(
+                session, self._goal, sides, _REDUCED, session.left // 4, self._rng
+            )
+        except ModelError:  # not every model copes with isolated nodes
+            reduced = Reduction([], graphs.take(NO_ITEMS), np.zeros(0))
+        votes = Counter((piece.key, inside) for piece, inside in reduced.pieces)
+        pieces = {(piece.key, inside): piece for piece, inside in reduced.pieces}
+        ranked = sorted(votes, key=lambda key: (-votes[key], pieces[key].size))[:_FROM_REDUCTION]
+        leads = [Lead(pieces[key], 1.0 if key[1] else -1.0) for key in ranked]
+
+        some = fitting(
+            reduced.tried, self._rng.permutation(len(reduced.tried)), len(graphs) // 4, 0, 30_000
+        )
+        response = np.concatenate(
+            [self._goal.probability(self._real)[self._studied], reduced.probabilities[some]]
+        )
+        mined = mine(GraphSet.join([graphs, reduced.tried.take(some)]), response, len(graphs))
+        chosen: list[Lead] = []
+        for lead in mined:
+            # An extension is worth its queries only if it sets the classes apart better.
+            parts = [other for other in chosen if lead.pattern.contains(other.pattern)]
+            if (
+                (lead.pattern.key, lead.contrast >= 0) not in ranked
+                and len(parts) < 2
+                and len(chosen) < _FROM_MINING
+            ):
+                chosen.append(lead)
+        return leads + chosen
+
+    def _result(self, found: list[Evidence]) -> Motifs:
+        domain, is_member = self._domain, self._is_member
+        counts = [count(evidence.pattern, domain.real) for evidence in found]
+        rows = [
+            self._row(f"M{i + 1}", e, held > 0)
+            for i, (e, held) in enumerate(zip(found, counts, strict=True))
+        ]
+        shown = [self._shown(evidence) for evidence in found]
+        rule, agreement, held_out = None, float("nan"), self._held_out
+        if causes := sum(evidence.is_cause for evidence in found):
+            table, training = np.column_stack(counts[:causes]), self._training[:5000]
+            fitted = Rule.fit(table[training], is_member[training])
+            rule = fitted.text(self._goal.name, [row["name"] for row in rows])
+            agreement = share(fitted(table[held_out]) == is_member[held_out])
+        metrics = {
+            "rule_agreement": agreement,
+            "rule_baseline": share(is_member[held_out] == (is_member[self._training].mean() > 0.5)),
+            "held_out": len(held_out),
+            "queries": self._session.spent,
+            "max_queries": self._session.budget,
+        }
+        return Motifs(
+            table=pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS),
+            graphs=[graph for graph, _, _ in shown],
+            sketches=[sketch for _, sketch, _ in shown],
+            examples=[example for _, _, example in shown],
+            legend=domain.legend,
+            metrics=metrics,
+            notes=(*self._notes, *self._session.oracle.runner.notes),
+            seed=self._seed,
+            target=self._goal.name,
+            rule=rule,
+        )
+
+    def _row(self, name: str, evidence: Evidence, holds: ndarray) -> dict[str, Any]:
+        def mean(arm: Arm) -> float:
+            return float(arm.controlled.mean()) if arm else float("nan")
+
+        verdict = "raises" if evidence.effect > 0 else "lowers"
+        return {
+            "name": name,
+            "motif": motif_text(evidence.pattern, self._domain.legend),
+            "effect": evidence.effect,
+            "effect_low": evidence.interval[0],
+            "effect_high": evidence.interval[1],
+            "support": share(holds[self._is_member]),
+            "support_elsewhere": share(holds[~self._is_member]),
+            "cause": evidence.is_cause,
+            "verdict": verdict if evidence.is_cause else "accompanies",
+            "break_effect": mean(evidence.broken),
+            "add_effect": mean(evidence.added),
+            "nodes": len(evidence.pattern.nodes),
+            "edges": len(evidence.pattern.edges),
+            "trials": sum(len(arm.hosts) for arm in evidence.arms),
+            "realistic": share(np.concatenate([arm.realistic for arm in evidence.arms])),
+        }
+
+    def _shown(self, evidence: Evidence) -> tuple[Data, Sketch, Sketch]:
+        """One occurrence on its own, the motif, and the small real graph that it was taken from."""
+        domain, graphs, pattern = self._domain, self._lab.graphs, evidence.pattern
+        matches = self._lab.matches(pattern)
+        against = self._inside[matches.graph] != (evidence.sign > 0)
+        best = np.lexsort((graphs.bulk[matches.graph], against))[0]
+        host, nodes, edges = matches.graph[best], matches.nodes[best], matches.edges[best]
+        source = int(self._studied[host])
+        example = domain.sketches(
+            graphs.take(np.array([host])),
+            score=[float(self._goal.score(self._real)[source])],
+            source=[source],
+            marked_nodes=[tuple((nodes - graphs.node_ptr[host]).tolist())],
+            marked_edges=[tuple((edges - graphs.edge_ptr[host]).tolist())],
+        )[0]
+        rows = graphs.node_rows[nodes], pattern.arrays()[1], graphs.edge_rows[edges]
+        alone = GraphSet.assemble(graphs.stock, np.zeros(len(nodes), np.int64), *rows)
+        return domain.codec.fragment(alone), _sketch(pattern, graphs), example
+
+
+def _sketch(pattern: Pattern, graphs: GraphSet) -> Sketch:
+    """In untyped data, any type is the one type."""
+    node_types, ends, edge_types = pattern.arrays()
+    stock = graphs.stock
+    return Sketch(
+        node_types.clip(min=ANY if stock.node_type_count > 1 else 0),
+        ends,
+        edge_types.clip(min=ANY if stock.edge_type_count > 1 else 0),
+    )

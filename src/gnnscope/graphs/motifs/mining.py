@@ -1,0 +1,108 @@
+"""Finds patterns whose presence or number goes with the model's answer, by beam search."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from gnnscope.graphs.core.arrays import histograms, spread
+from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.motifs.matching import Matches, embeddings
+from gnnscope.graphs.motifs.pattern import Pattern, plain_shapes
+
+_BEAM, _LEVELS = 8, 5
+_CHILDREN = 64  # the most frequent extensions of a pattern that are scored
+_EMBEDDINGS = 20_000
+_SIZE_PRICE = 0.015
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A pattern worth testing. `contrast` is negative if it speaks against the target."""
+
+    pattern: Pattern
+    contrast: float
+
+    @property
+    def promise(self) -> float:
+        return abs(self.contrast) - _SIZE_PRICE * self.pattern.size
+
+
+def _contrasts(counts: ndarray, response: ndarray) -> ndarray:
+    """For each row of `counts`, the stronger correlation: of presence, or of number."""
+    both = np.stack([counts > 0, np.log1p(counts)])
+    both -= both.mean(2, keepdims=True)
+    centred = response - response.mean()
+    scale = np.sqrt((both**2).sum(2) * (centred @ centred)) + 1e-9
+    presence, number = np.einsum("abg,g->ab", both, centred) / scale
+    return np.where(np.abs(presence) >= np.abs(number), presence, number)
+
+
+def _extensions(
+    pattern: Pattern, matches: Matches, graphs: GraphSet, response: ndarray
+) -> Iterator[tuple[float, Pattern]]:
+    """The patterns with one more edge that occur, with rough contrasts."""
+    matches = matches.take(spread(len(matches.graph), _EMBEDDINGS // len(pattern.nodes)))
+    adjacency, stock, size = graphs.adjacency, graphs.stock, len(pattern.nodes)
+    flat, slots = adjacency.around(matches.nodes.ravel())
+    row, near = np.divmod(flat, size)
+    neighbour, edge = adjacency.neighbour[slots], adjacency.edge[slots]
+    inside = matches.nodes[row] == neighbour[:, None]
+    far = np.where(inside.any(1), inside.argmax(1), size)
+    joined = np.eye(size + 1, dtype=bool)
+    for u, v, _ in pattern.edges:
+        joined[u, v] = True
+        joined[v, u] |= not stock.directed
+    outgoing = adjacency.outgoing[slots] if stock.directed else near < far
+    u, v = np.where(outgoing, near, far), np.where(outgoing, far, near)
+    new = ~joined[u, v]
+    shape = (size + 1, size + 1, stock.edge_type_count, stock.node_type_count)
+    kinds = graphs.edge_types[edge], graphs.node_types[neighbour] * (far == size)
+    codes, which, frequency = np.unique(
+        np.ravel_multi_index((u, v, *kinds), shape)[new], return_inverse=True, return_counts=True
+    )
+    common = np.argsort(-frequency, kind="stable")[:_CHILDREN]
+    rank = np.full(len(codes), len(common))
+    rank[common] = np.arange(len(common))
+    counts = histograms(rank[which], matches.graph[row][new], (len(common) + 1, len(graphs)))[:-1]
+    contrasts = np.abs(_contrasts(counts, response))
+    for i in np.argsort(-contrasts)[:_BEAM]:
+        child = pattern.grown(*map(int, np.unravel_index(codes[common[i]], shape)))
+        yield float(contrasts[i]), Pattern.of(child.nodes, child.edges, stock)
+
+
+def mine(graphs: GraphSet, response: ndarray, real: int) -> list[Lead]:
+    """Leads, most promising first. Each occurs in at least two of the first `real` graphs."""
+    leads: dict[int, Lead] = {}
+
+    def assess(pattern: Pattern) -> Matches | None:
+        matches = embeddings(pattern, graphs)
+        counts = np.bincount(matches.graph, minlength=len(graphs))
+        if np.count_nonzero(counts[:real]) < 2:
+            return None
+        leads[pattern.key] = Lead(pattern, float(_contrasts(counts[None], response)[0]))
+        return matches
+
+    stock = graphs.stock
+    for shape in plain_shapes(stock):
+        if (matches := assess(shape)) is not None:
+            rows = spread(len(matches.graph), 12)
+            typed = [shape.typed_like(graphs, matches.nodes[i], matches.edges[i]) for i in rows]
+            keys = [pattern.key for pattern in typed]
+            assess(typed[keys.index(max(keys, key=keys.count))])
+    frequency = np.bincount(graphs.node_types)
+    beam = [Pattern.of([kind], [], stock) for kind in np.argsort(-frequency, kind="stable")[:24]]
+    for level in range(_LEVELS + 1):
+        children: dict[int, tuple[float, Pattern]] = {}
+        for pattern in beam:
+            if (matches := assess(pattern)) is not None and level < _LEVELS:
+                for contrast, child in _extensions(pattern, matches, graphs, response):
+                    children[child.key] = (
+                        max(children.get(child.key, (0, child))[0], contrast),
+                        child,
+                    )
+        ranked = sorted(children.values(), key=lambda child: -child[0])
+        beam = [child for _, child in ranked[: _BEAM * (2 if level == 0 else 1)]]
+    useful = [lead for lead in leads.values() if not lead.pattern.is_trivial]
+    return sorted(useful, key=lambda lead: -lead.promise)

@@ -1,0 +1,266 @@
+"""The edits of an intervention: break a motif, make the same edits elsewhere, graft it on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+
+from gnnscope.graphs.core.arrays import Lottery, best_in_group, is_among, mix, owners, rank_in_group
+from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.identity import edge_terms
+from gnnscope.graphs.core.structure import find_bridges
+from gnnscope.graphs.domain import Domain
+from gnnscope.graphs.motifs.matching import Matches
+from gnnscope.graphs.motifs.pattern import Pattern
+from gnnscope.graphs.realism import sockets
+from gnnscope.graphs.results import ANY
+
+MAX_EDITS = 8  # in one graph; a motif that needs more is thinned out rather than removed
+_TRIES = 12
+# A place to edit is a number: the type of a node, the type of an edge, or an edge itself.
+RETYPE, RECOLOUR, UNLINK = range(3)
+
+
+def _place(kind: int, items: ndarray) -> ndarray:
+    return 3 * items + kind
+
+
+def places_of(pattern: Pattern, matches: Matches) -> ndarray:
+    """`[occurrences, demands]`: the places at which an edit would spoil each occurrence."""
+    node_types, _, edge_types = pattern.arrays()
+    return np.column_stack(
+        [
+            _place(RETYPE, matches.nodes[:, node_types != ANY]),
+            _place(RECOLOUR, matches.edges[:, edge_types != ANY]),
+            _place(UNLINK, matches.edges),
+        ]
+    )
+
+
+def graph_of(graphs: GraphSet, places: ndarray) -> ndarray:
+    items, kinds = np.divmod(places, 3)
+    by_node = np.searchsorted(graphs.node_ptr, items, side="right")
+    return np.where(kinds == RETYPE, by_node, np.searchsorted(graphs.edge_ptr, items, "right")) - 1
+
+
+@dataclass(frozen=True)
+class Graft:
+    graphs: GraphSet
+    matches: Matches  # the copies that were added
+
+
+class Surgeon:
+    """Where there is a choice, an edit leaves each node with edges that the data has at its type."""
+
+    def __init__(self, domain: Domain, rng: np.random.Generator) -> None:
+        self._grammar, self._rng, self._molecular = domain.grammar, rng, domain.is_molecular
+        self._donors = domain.grammar.sample
+        self._by_sockets = Lottery(sockets(self._donors))
+
+    def breaking(
+        self, count: int, owner: ndarray, places: ndarray, spared: ndarray
+    ) -> tuple[ndarray, ndarray]:
+        """Places that between them spoil the occurrences, and the graphs where some are left.
+
+        All occurrences in one graph are spoiled in the same respect, drawn at random.
+        """
+        rng, chosen = self._rng, [places[:0, 0]]
+        liking = rng.random((count, places.shape[1]))[owner] - 2 * is_among(places, spared)
+        target = places[np.arange(len(owner)), liking.argmax(1)]
+        alive, reachable = np.ones(len(owner), bool), liking.max(1) >= 0
+        for _ in range(MAX_EDITS):
+            if len(rows := np.flatnonzero(alive & reachable)) == 0:
+                break
+            chosen.append(target[rows[best_in_group(owner[rows], rng.random(len(rows)))]])
+            alive[rows] = ~is_among(places[rows], np.sort(chosen[-1])).any(1)
+        return np.concatenate(chosen), np.unique(owner[alive])
+
+    def elsewhere(
+        self, graphs: GraphSet, like: ndarray, avoided: ndarray
+    ) -> tuple[ndarray, ndarray]:
+        """As many places of each kind as `like` has in each graph, and the graphs with too few edges."""
+        rng = self._rng
+        nodes, edges = np.arange(len(graphs.node_rows)), np.arange(len(graphs.ends))
+        places = np.concatenate(
+            [_place(RETYPE, nodes), _place(RECOLOUR, edges), _place(UNLINK, edges)]
+        )
+        places = places[~is_among(places, avoided)]
+        groups, wanted_groups = (3 * graph_of(graphs, p) + p % 3 for p in (places, like))
+        wanted = np.bincount(wanted_groups, minlength=3 * len(graphs))
+        # An edge on a cycle is deleted and a bridge is moved, so match bridges with bridges.
+        bridges = np.sort(_place(UNLINK, find_bridges(graphs).edges))
+        moves = np.bincount(wanted_groups, is_among(like, bridges), len(wanted)) > wanted / 2
+        unlike = is_among(places, bridges) != moves[groups]
+        order = np.argsort(unlike + rng.random(len(places)))
+        order = order[rank_in_group(groups[order]) < wanted[groups[order]]]
+        short = np.bincount(groups[order], minlength=len(wanted)) < wanted
+        # Changing types leaves the size alone, so there a control may make fewer edits.
+        return places[order], np.flatnonzero(short[UNLINK::3])
+
+    def apply(
+        self, graphs: GraphSet, places: ndarray, deletions: ndarray | None = None
+    ) -> GraphSet:
+        """Make the edits. `deletions` fixes how many edges each graph loses, where it can."""
+        items, kinds = np.divmod(places, 3)
+        edited = graphs.with_rows(
+            self._retyped(graphs, items[kinds == RETYPE]),
+            self._recoloured(graphs, items[kinds == RECOLOUR]),
+        )
+        edges = items[kinds == UNLINK]
+        if len(edges) == 0:
+            return edited
+        ends, moved = self._moved(edited, edges)
+        if deletions is not None:
+            order = np.argsort(moved, kind="stable")
+            owner = graphs.edge_graph[edges[order]]
+            moved[order[rank_in_group(owner) < deletions[owner]]] = False
+        return replace(edited, ends=ends).edited(drop_edges=edges[~moved])
+
+    def _retyped(self, graphs: GraphSet, nodes: ndarray) -> ndarray:
+        rows, donors, rng = graphs.node_rows.copy(), self._donors, self._rng
+        if len(nodes):
+            fitting = self._by_sockets.draw(np.repeat(sockets(graphs)[nodes], _TRIES), rng)
+            drawn = fitting.reshape(len(nodes), -1)
+            drawn = np.column_stack([drawn, self._one_of_each(donors.node_types, len(nodes))])
+            differs = (donors.node_types[drawn] != graphs.node_types[nodes, None]) & (drawn >= 0)
+            rows[nodes] = donors.node_rows[drawn[np.arange(len(nodes)), differs.argmax(1)]]
+        return rows
+
+    def _recoloured(self, graphs: GraphSet, edges: ndarray) -> ndarray:
+        rows, donors = graphs.edge_rows.copy(), self._donors
+        if len(edges):
+            drawn = self._one_of_each(donors.edge_types, len(edges))
+            differs = donors.edge_types[drawn] != graphs.edge_types[edges, None]
+            rows[edges] = donors.edge_rows[drawn[np.arange(len(edges)), differs.argmax(1)]]
+        return rows
+
+    def _one_of_each(self, types: ndarray, count: int) -> ndarray:
+        """For each of `count` rows, positions drawn at random, then some that cannot all share a type."""
+        drawn = self._rng.integers(len(types), size=(count, _TRIES))
+        return np.column_stack([drawn, np.tile([types.argmin(), types.argmax()], (count, 1))])
+
+    def _fits(self, graphs: GraphSet, nodes: ndarray, terms: ndarray) -> ndarray:
+        """Whether the data has a node like each of these with one more edge, given by its term."""
+        return is_among(
+            mix(graphs.node_types[nodes], sockets(graphs)[nodes] + terms), self._grammar.valences
+        )
+
+    def _moved(self, graphs: GraphSet, edges: ndarray) -> tuple[ndarray, ndarray]:
+        """Hang each bridge from another node on the side of its busier end, where there is one."""
+        bridges, rng, ends = find_bridges(graphs), self._rng, graphs.ends.copy()
+        start, stop = np.zeros((2, len(ends), 1), np.int64)
+        start[bridges.edges, 0], stop[bridges.edges, 0] = bridges.start, bridges.stop
+        start, stop, rows = start[edges], stop[edges], np.arange(len(edges))
+        end = (graphs.degrees[ends[edges]] + rng.random((len(edges), 2))).argmax(1)
+        owner, left = graphs.edge_graph[edges, None], ends[edges, end][:, None]
+        others = graphs.node_ptr[owner] + rng.integers(
+            graphs.sizes[owner], size=(len(edges), _TRIES)
+        )
+
+        def side(nodes: ndarray) -> ndarray:
+            return (start <= bridges.position[nodes]) & (bridges.position[nodes] < stop)
+
+        possible = (side(others) == side(left)) & (others != left) & (start < stop)
+        possible &= others != ends[edges, 1 - end][:, None]
+        terms = edge_terms(graphs, graphs.edge_types[edges])
+        fits = self._fits(graphs, others, np.where(end, *terms)[:, None])
+        best = (2 * possible + fits).argmax(1)
+        ends[edges, end] = others[rows, best]
+        return ends, possible[rows, best]
+
+    def graft(
+        self, hosts: GraphSet, pattern: Pattern, copies: int, source: GraphSet, real: Matches
+    ) -> Graft:
+        """Hang `copies` real occurrences on each host. Free types are filled in from the host."""
+        rng, (node_types, ends, edge_types) = self._rng, pattern.arrays()
+        owner = owners(np.full(len(hosts), copies))
+        real = real.take(rng.integers(len(real.graph), size=len(owner)))
+        size, rows = len(node_types), np.arange(len(owner))
+
+        def host_nodes(count: int) -> ndarray:
+            return hosts.node_ptr[owner, None] + rng.integers(
+                hosts.sizes[owner, None], size=(len(owner), count)
+            )
+
+        def host_edge_rows(count: int) -> ndarray:
+            pool = np.concatenate([hosts.edge_rows, self._donors.edge_rows[:1]])
+            counts = hosts.edge_counts[owner, None]
+            drawn = hosts.edge_ptr[owner, None] + rng.integers(
+                counts.clip(min=1), size=(len(owner), count)
+            )
+            return pool[np.where(counts > 0, drawn, -1)]
+
+        node_rows = np.where(
+            node_types == ANY, hosts.node_rows[host_nodes(size)], source.node_rows[real.nodes]
+        )
+        nodes = len(hosts.node_rows) + np.arange(len(owner) * size).reshape(-1, size)
+        added = {"add_nodes": (np.repeat(owner, size), node_rows.ravel())}
+        if len(self._donors.ends):
+            edge_rows = np.where(
+                edge_types == ANY, host_edge_rows(len(ends)), source.edge_rows[real.edges]
+            )
+            # By a leaf, if it has one: an edge at its centre would make a star a larger star.
+            degrees = np.array([len(links) for links in pattern.links])
+            port, link_rows = (
+                (degrees + rng.random((len(owner), size))).argmin(1),
+                host_edge_rows(1)[:, 0],
+            )
+            if self._molecular:
+                self._real_ports(source, real, port, link_rows)
+            anchors = host_nodes(_TRIES)
+            terms = edge_terms(hosts, hosts.stock.edge_type[link_rows])[1]
+            fits = self._fits(hosts, anchors, terms[:, None])
+            links = np.c_[anchors[rows, fits.argmax(1)], nodes[rows, port]]
+            leaves = self._make_room(hosts, owner, links, link_rows, ~fits.any(1))
+            new_ends = np.concatenate([nodes[:, ends].reshape(-1, 2), links])
+            added |= {
+                "drop_nodes": leaves,
+                "add_edges": (new_ends, np.concatenate([edge_rows.ravel(), link_rows])),
+            }
+        graphs = hosts.edited(**added)
+        # New nodes and edges come last in their graph, in the order given; the links come after.
+        nodes = (
+            graphs.node_ptr[owner + 1, None]
+            + (rows % copies - copies)[:, None] * size
+            + np.arange(size)
+        )
+        edges = (
+            graphs.edge_ptr[owner + 1, None]
+            - copies
+            + (rows % copies - copies)[:, None] * len(ends)
+        )
+        return Graft(graphs, Matches(owner, nodes, edges + np.arange(len(ends))))
+
+    def _real_ports(
+        self, source: GraphSet, real: Matches, port: ndarray, link_rows: ndarray
+    ) -> None:
+        """Attach each copy of a group as it was attached in its own molecule."""
+        flat, slots = source.adjacency.around(real.nodes.ravel())
+        row, near = np.divmod(flat, real.nodes.shape[1])
+        far = source.adjacency.neighbour[slots]
+        out = np.flatnonzero((real.nodes[row] != far[:, None]).all(1))
+        out = out[
+            best_in_group(row[out], (source.degrees[far[out]] > 1) + self._rng.random(len(out)))
+        ]
+        port[row[out]], link_rows[row[out]] = (
+            near[out],
+            source.edge_rows[source.adjacency.edge[slots[out]]],
+        )
+
+    def _make_room(
+        self, hosts: GraphSet, owner: ndarray, links: ndarray, link_rows: ndarray, full: ndarray
+    ) -> ndarray:
+        """Where no atom has a free bond, let the link replace a terminal atom. Returns those."""
+        degrees = hosts.degrees[hosts.ends]
+        twigs = np.flatnonzero((degrees.min(1) == 1) & (degrees.max(1) > 1) & self._molecular)
+        lottery = Lottery(mix(hosts.edge_graph[twigs], hosts.edge_types[twigs]))
+        drawn = lottery.draw(mix(owner, hosts.stock.edge_type[link_rows]), self._rng)
+        rows = np.flatnonzero(full & (drawn >= 0))
+        rows = rows[np.unique(drawn[rows], return_index=True)[1]]
+        edges = twigs[drawn[rows]]
+        inner = degrees[edges].argmax(1)
+        leaves = hosts.ends[edges, 1 - inner]
+        links[rows, 0] = hosts.ends[edges, inner]
+        stranded = np.isin(links[:, 0], leaves)  # another link had chosen a replaced atom
+        links[stranded, 0] = hosts.adjacency.neighbour[hosts.adjacency.ptr[links[stranded, 0]]]
+        return leaves
