@@ -49,6 +49,21 @@ def test_graphs_may_come_in_any_container(hold):
     assert explain(graphs=hold(examples.typed_trees())) == explain()
 
 
+@pytest.mark.parametrize("typed", [True, False])
+def test_a_users_own_loader_of_mini_batches_goes_to_the_path_explainer(typed):
+    model, data = (
+        examples.academic_model() if typed else (examples.UsesTwoOfThreeHops(), examples.ring(3))
+    )
+
+    class Loader:
+        def __iter__(self):
+            batch = data.clone()
+            (batch["author"] if typed else batch).batch_size = 7
+            yield batch
+
+    assert gs.explain(model, Loader(), budget=3, progress=False).ranking.run["predictions"] == 7
+
+
 @pytest.mark.parametrize("target", [1, "many", [1], torch.tensor(1)])
 def test_target_picks_the_classes(target):
     assert list(explain(target=target, class_names=["few", "many"]).prototypes) == ["many"]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 from torch_geometric.data import Data
-from torch_geometric.nn import RGCNConv, global_add_pool
+from torch_geometric.nn import RGCNConv, SimpleConv, global_add_pool
 from torch_geometric.utils import from_smiles, to_undirected
 
 import gnnscope as gs
@@ -86,6 +86,22 @@ def path_report():
         budget=40,
         progress=False,
     )
+
+
+class UsesTwoOfThreeHops(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = SimpleConv("mean")
+
+    def forward(self, x, edge_index):
+        two = self.conv(self.conv(x, edge_index), edge_index)
+        return two + 0 * self.conv(two, edge_index)
+
+
+def ring(columns):
+    nodes = torch.arange(40)
+    x = torch.randn(40, columns, generator=torch.Generator().manual_seed(0))
+    return Data(x=x, edge_index=torch.stack([nodes, nodes.roll(1)]))
 
 
 class RGCN(nn.Module):

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from gnnscope import InputError
-from gnnscope.report import plot_schema, plot_tree, text
+from gnnscope.report import fonts, plot_schema, plot_tree, text
 from tests.report import examples
 
-pytestmark = pytest.mark.filterwarnings(f"ignore:{text.NO_FONT}|Glyph")
+pytestmark = pytest.mark.filterwarnings(f"ignore:{fonts.NO_FONT}|Glyph")
 
 
 @pytest.fixture(autouse=True)
@@ -87,7 +87,7 @@ def test_names_are_not_read_as_mathematics():
 
 @pytest.mark.parametrize("kind", ["Prototypes", "Motifs", "Ranking", "LocalSets"])
 def test_chinese_finds_a_font(kind):
-    if text._fallback_fonts(frozenset(examples.CHINESE))[1]:
+    if not all(map(fonts.family_for, examples.CHINESE)):
         pytest.skip("no installed font has Chinese")
     result = examples.every_kind_of_result()[kind]
     with warnings.catch_warnings():
@@ -97,7 +97,7 @@ def test_chinese_finds_a_font(kind):
 
 def test_a_letter_that_no_font_has_gets_a_remedy():
     with pytest.warns(UserWarning, match="Install one"):
-        text.literal("\U0010fff0")
+        fonts.literal("\U0010fff0")
 
 
 def test_molecules_are_drawn_by_rdkit():

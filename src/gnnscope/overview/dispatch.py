@@ -1,11 +1,15 @@
 """Picks the explainer from the data."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from torch import fx, nn
+import networkx as nx
+from torch import Tensor, fx, nn
+from torch_geometric.data import Batch, Data, Dataset, HeteroData
+from torch_geometric.loader import DataLoader
 
+from gnnscope.model.isolation import RandomState
 from gnnscope.overview.result import Report
 from gnnscope.overview.steps import Steps, check_counts
 
@@ -34,8 +38,7 @@ def explain(
     check_counts(0, seed=seed)
     if index is not None:
         keywords["index"] = index
-    if isinstance(data, Iterator):
-        data = list(data)
+    data = _read_stream(data)
     with Steps(progress) as steps:
         report = _plan(data, target)(
             steps, model, data, target, seed, progress=progress, **keywords
@@ -45,6 +48,18 @@ def explain(
     )
 
 
+def _read_stream(data: Any) -> Any:
+    """A generator or a sampling loader as a list, since only its items tell what it holds."""
+    known = Data | HeteroData | Dataset | DataLoader | Sequence | Mapping | nx.Graph | Tensor
+    if isinstance(data, known) or not isinstance(data, Iterable):
+        return data
+    random_state = RandomState(None)
+    try:
+        return list(data)
+    finally:
+        random_state.restore()
+
+
 def _plan(data: Any, target: Any) -> Callable[..., Report]:
     from gnnscope.overview.of_graphs import explain_graphs
     from gnnscope.overview.of_paths import explain_paths
@@ -52,7 +67,10 @@ def _plan(data: Any, target: Any) -> Callable[..., Report]:
 
     # Among plain graphs a target is a class, unless it names what a path model predicts.
     names_a_task = isinstance(target, str) and target in ("graph", "node")
-    return explain_paths if names_a_task or is_path_data(data) else explain_graphs
+    is_sampled = isinstance(data, list) and any(
+        hasattr(d, "batch_size") and not isinstance(d, Batch) for d in data[:1]
+    )
+    return explain_paths if names_a_task or is_sampled or is_path_data(data) else explain_graphs
 
 
 def _name(model: Any) -> str:

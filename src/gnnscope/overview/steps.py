@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from tqdm.auto import tqdm
 
-from gnnscope.errors import GnnscopeError, InputError, RefusalError, near_matches
+from gnnscope.errors import GnnscopeError, InputError, ModelError, RefusalError, near_matches
 from gnnscope.overview.result import Report
 from gnnscope.results import Result
 
 
 class Steps:
-    """Gathers results. An analysis that is refused is listed as skipped, and the rest go on."""
+    """Gathers results. An analysis that the model rules out is listed, and the rest go on."""
 
     def __init__(self, progress: bool) -> None:
         self.results: list[Result] = []
@@ -45,7 +45,7 @@ class Steps:
         self._bar.set_description_str(name)
         try:
             self.results.append(analysis(*args, **keywords))
-        except RefusalError as refusal:
+        except (ModelError, RefusalError) as refusal:
             self._first_refusal = self._first_refusal or refusal
             self.skip(name, str(refusal))
             return None

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator
 
+from gnnscope.report.fonts import literal, write
 from gnnscope.report.style import FAINT, FONT, WIDTH
-from gnnscope.report.text import literal, width, wrap, write
+from gnnscope.report.text import width, wrap
 
 
 @dataclass(frozen=True)

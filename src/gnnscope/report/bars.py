@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gnnscope.report.axes import inches, letters_across, style_axis
+from gnnscope.report.fonts import literal, write
 from gnnscope.report.style import BLUE, FONT, INK, WIDTH
-from gnnscope.report.text import literal, wrap, write
+from gnnscope.report.text import wrap
 
 _LINE = 1.25 * FONT / 72  # inches for a line of text, the unit of the vertical axis
 _BAR = 1.35  # lines for a bar and the gap under it

@@ -20,11 +20,12 @@ from gnnscope.report.axes import (
     nothing_found,
     set_title,
 )
+from gnnscope.report.fonts import write
 from gnnscope.report.layout import positions
 from gnnscope.report.path_findings import leading_paths
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import FAINT, FONT, IMPORTANCE, INK, MUTED, RULE, WIDTH, TypeStyles
-from gnnscope.report.text import count, wrap, write
+from gnnscope.report.text import count, wrap
 
 MOST_SCHEMA_TYPES = 14
 MOST_TREE_ROWS = 26
@@ -80,7 +81,8 @@ def schema(run: dict[str, Any]) -> Plot:
                     zorder=3.5,  # drawn after the boxes, whose size is known only then
                 )
                 ax.add_artist(arrow)
-        ax.set(xlim=(-0.69, 0.69), ylim=(-0.72, 0.9))
+        margin = 0.36 / inches(ax)[1]
+        ax.set(xlim=(-0.69, 0.69), ylim=(-0.5 - 1.2 * margin, 0.5 + 2.2 * margin))
         ax.set_axis_off()
 
     return Plot(draw, (WIDTH, 1.7 if is_flat else 2.7 if len(types) <= 5 else 4.4))

@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from gnnscope.graphs.results import ANY, Legend, Sketch
 from gnnscope.report import molecules
 from gnnscope.report.axes import inches, legend_below, letters_across
+from gnnscope.report.fonts import write
 from gnnscope.report.layout import ASPECT, Cell, positions, turned_like
 from gnnscope.report.style import FONT, HIGHLIGHT, TypeStyles
-from gnnscope.report.text import labelled, wrap, write
+from gnnscope.report.text import labelled, wrap
 
 _MOST_VECTOR = 500  # nodes and edges; a larger graph is smaller as pixels
 

@@ -11,7 +11,8 @@ import matplotlib.style
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from gnnscope.report.text import NO_FONT, printable
+from gnnscope.report.fonts import NO_FONT
+from gnnscope.report.text import printable
 
 _LONG_NUMBER = re.compile(r"(\.\d)\d+")
 _NEEDS_ID = {"clipPath", "path", "pattern", "linearGradient"}

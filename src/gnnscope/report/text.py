@@ -1,23 +1,14 @@
-"""Puts users' names and our numbers into plots and pages, as text."""
+"""Names and numbers as short, legible text."""
 
 import math
 import re
 import unicodedata
-import warnings
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate
-from typing import Any
 
-import matplotlib as mpl
-from matplotlib import font_manager
-from matplotlib.axes import Axes
-from matplotlib.text import Text
-
-NO_FONT = "No installed font can draw"
 _ADDRESS = re.compile(r"<?https?:/\S*/([^\s/#]+[/#])([^\s/#>]+)>?")
 # What XML cannot hold, and the marks that would reverse the text around a name.
 _UNPRINTABLE = re.compile(
@@ -118,49 +109,3 @@ def wrap(text: object, columns: int, most_lines: int = 2) -> str:
 def _fitting(text: str, columns: float) -> str:
     ends = list(accumulate(map(_letter_width, text[: int(2 * columns)])))
     return text[: bisect_right(ends, columns)]
-
-
-def literal(*texts: str) -> dict[str, Any]:
-    """Keywords for Matplotlib text that show `$` as a dollar and find a font for any script."""
-    keywords: dict[str, Any] = {"parse_math": False, "usetex": False}
-    letters = frozenset(letter for text in texts for letter in text if not letter.isascii())
-    if letters:
-        usual = font_manager.findfont(font_manager.FontProperties())
-        families, missing = _fallback_fonts(letters - _letters_in(usual, letters))
-        keywords["fontfamily"] = [*mpl.rcParams["font.family"], *families]
-        if missing:
-            warnings.warn(
-                f"{NO_FONT} {missing!r}. Install one, such as Noto Sans CJK for Chinese. "
-                "Pages and notebook views use the browser's fonts, and are not affected.",
-                stacklevel=2,
-            )
-    return keywords
-
-
-def write(ax: Axes, x: float, y: float, text: str, **style: Any) -> Text:
-    return ax.text(x, y, text, **literal(text), **style)
-
-
-@cache
-def _fallback_fonts(letters: frozenset[str]) -> tuple[tuple[str, ...], str]:
-    """Installed families that have these letters, and the letters that none has."""
-    families: list[str] = []
-    # Matplotlib's own list is a cache, which misses fonts installed since it was made.
-    files = font_manager.findSystemFonts() if letters else []
-    for file in sorted(files, key=lambda f: ("sans" not in f.lower(), "bold" in f.lower(), f)):
-        found = _letters_in(file, letters)
-        if found and font_manager.get_font(file).scalable:
-            font_manager.fontManager.addfont(file)
-            families.append(font_manager.get_font(file).family_name)
-            letters -= found
-        if not letters:
-            break
-    return tuple(families), "".join(sorted(letters))
-
-
-def _letters_in(file: str, letters: frozenset[str]) -> frozenset[str]:
-    try:
-        font = font_manager.get_font(file)
-    except (OSError, RuntimeError):  # not a font that FreeType reads
-        return frozenset()
-    return frozenset(letter for letter in letters if font.get_char_index(ord(letter)))
