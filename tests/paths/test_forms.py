@@ -45,10 +45,11 @@ def test_to_hetero_with_lazy_layers_and_a_dict_output():
 
 def test_dropout_frozen_by_to_hetero_is_switched_off():
     data = zoo.hetero_graph()
+    random = heterogeneous(data, dropout=0.5)
     with pytest.warns(UserWarning, match="dropout"):
-        ex = assert_engines_agree(heterogeneous(data, dropout=0.5), data, target="author")
+        ex = assert_engines_agree(random, data, target="author")
     model = heterogeneous(data)
-    model.load_state_dict(ex._model.state_dict())
+    model.load_state_dict(random.state_dict())
     assert_same(ex.exclude([]), model(data.x_dict, data.edge_index_dict)["author"].detach())
     assert "dropout" in ex.rank().run["notes"][0]
 

@@ -67,7 +67,7 @@ class ModelRunner:
         data = self.prepare(data)
         with self._keeping_random_state() as state:
             output = self._run(data, within)
-            if not self._known_repeatable and state.has_advanced():
+            if within is None and not self._known_repeatable and state.has_advanced():
                 self._compare_runs(output, self._run(data))
         return output
 

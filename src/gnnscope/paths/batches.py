@@ -1,8 +1,8 @@
 """Reads the user's data, `target` and `index` as a task and the batches that it runs in."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class Slice:
 
     graph: TypedGraph
     rows: Tensor  # of the model's output
-    items: Tensor  # the user's number for each item that this graph predicts, explained or not
+    items: Tensor | None  # the user's number for each prediction here, explained or not
     positions: Tensor  # of `rows`, among all the explained predictions
 
 
@@ -64,12 +64,42 @@ def read_slices(
     return task, _select(typed, task, index)
 
 
+def load_slice(runner: ModelRunner, load: Callable[[], Any], task: Task, schema: Schema) -> Slice:
+    """All the predictions of the batch that a function loads."""
+    graphs = list_graphs(load())
+    if task.kind == "graph" and len(graphs) > 1:
+        graphs = [Batch.from_data_list(_with_all_types(graphs))]
+    own = read_schema(graphs).relations if isinstance(graphs[0], HeteroData) else []
+    if len(graphs) > 1 or not set(own) <= set(schema.relations):
+        raise InputError("Each function must load one batch, with the first one's edge types.")
+    graph = TypedGraph(runner.prepare(graphs[0]), schema)
+    piece = _select([graph], task, None)[0]
+    return piece if _is_sampled([graph], task) else replace(piece, items=None)
+
+
+def read_graphs(data: Any, has_workers: bool) -> list[Any]:
+    """As `list_graphs`, but functions that load a batch are left for the workers to call."""
+    is_lazy = isinstance(data, list | tuple) and all(map(_is_loader, data)) and len(data) > 0
+    if not is_lazy:
+        return list_graphs(data)
+    return list(data) if has_workers else [g for load in data for g in list_graphs(load())]
+
+
+def _is_loader(item: Any) -> bool:
+    return callable(item) and not isinstance(item, Data | HeteroData)
+
+
+def _is_sampled(graphs: list[TypedGraph], task: Task) -> bool:
+    stores = [task.store(graph) for graph in graphs]
+    return task.kind == "node" and all("n_id" in s and "batch_size" in s for s in stores)
+
+
 def list_graphs(data: Any) -> list[Any]:
     if isinstance(data, Data | HeteroData):
         return [data]
     if not isinstance(data, Iterable | Dataset) or isinstance(data, str | dict | Tensor):
         raise InputError(
-            f"Expected a HeteroData, a Data, or a list or loader of them, not {type(data).__name__}."
+            f"Expected a HeteroData, a Data, or a list or loader of them, not {type(data)}."
         )
     # A loader is read once, so that every cut meets the same sampled neighbours.
     random_state = RandomState(None)
@@ -96,9 +126,9 @@ def _read_task(graphs: list[Any], schema: Schema, target: Any, edge_label_index:
         known = [key for key in first.edge_types if tuple(target) in (key, key[::2])]
         if len(known) == 1:
             return Task("edge", known[0])
-        if len(target) == 3 and {target[0], target[2]} <= set(schema.node_types):
-            if edge_label_index is not None:  # links of a type that carries no messages
-                return Task("edge", tuple(target))
+        joins_types = len(target) == 3 and {target[0], target[2]} <= set(schema.node_types)
+        if joins_types and edge_label_index is not None:  # links that carry no messages
+            return Task("edge", tuple(target))
         raise InputError(f"Unknown edge type {target}. {near_matches(target, first.edge_types)}")
     if target in schema.node_types:
         if edge_label_index is not None:
@@ -193,7 +223,7 @@ def _check_pairs(graph: TypedGraph, task: Task) -> None:
 def _select(graphs: list[TypedGraph], task: Task, index: Any) -> list[Slice]:
     sizes = [task.num_items(graph) for graph in graphs]
     stores = [task.store(graph) for graph in graphs]
-    sampled = task.kind == "node" and all("n_id" in s and "batch_size" in s for s in stores)
+    sampled = _is_sampled(graphs, task)
     if sampled:
         items = torch.cat([s.n_id[:size].cpu() for s, size in zip(stores, sizes, strict=True)])
     else:

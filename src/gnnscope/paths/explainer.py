@@ -2,29 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from operator import index as as_integer
 from os import PathLike
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from gnnscope.cluster import check_client
 from gnnscope.errors import InputError
-from gnnscope.model import Forward, ModelRunner
+from gnnscope.model import Forward
 from gnnscope.model.readout import check_keywords
 from gnnscope.paths import options as checks
 from gnnscope.paths.baselines import baseline
-from gnnscope.paths.batches import list_graphs, read_slices
+from gnnscope.paths.batches import read_graphs
 from gnnscope.paths.catalog import Catalog
 from gnnscope.paths.local import local
 from gnnscope.paths.metapath import MetaPath
-from gnnscope.paths.part import Part, PartMaker, Setup
 from gnnscope.paths.ranking import rank
 from gnnscope.paths.results import Baseline, LocalSets, PathSets, Ranking
 from gnnscope.paths.search import search
 from gnnscope.paths.sets import Limits
 from gnnscope.paths.states import Path, as_state
+from gnnscope.paths.subject import Request, Subject
 from gnnscope.paths.trials import Trials
 from gnnscope.paths.workload import LocalParts, Workload
 
@@ -64,22 +63,32 @@ class PathExplainer:
         progress: bool = True,
     ) -> None:
         self._sparsity = checks.check_choice("sparsity", sparsity, checks.SPARSITIES)
-        self._engine = checks.check_choice("engine", engine, checks.ENGINES)
-        self._memory = None if memory is None else checks.read_bytes(memory)
-        self._options = checks.Options(
+        if client is not None:
+            check_client(client)
+        options = checks.Options(
             *check_keywords(mode, return_type),
-            None if depth is None else checks.check_count("depth", depth, checks.MAX_DEPTH),
-            None if tolerance is None else checks.check_number("tolerance", tolerance),
-            checks.read_class_names(class_names),
-            {},
-            {},
-            progress,
+            depth=None if depth is None else checks.check_count("depth", depth, checks.MAX_DEPTH),
+            tolerance=None if tolerance is None else checks.check_number("tolerance", tolerance),
+            class_names=checks.read_class_names(class_names),
+            progress=progress,
         )
-        self._model, self._forward, self._graphs = model, forward, list_graphs(data)
-        self._selection = target, index, edge_label_index
-        self._names = node_names, edge_names, relation_names
-        self._checkpoint, self._client = checkpoint, client
-        self._build()
+        self._request = Request(
+            model=model,
+            forward=forward,
+            engine=checks.check_choice("engine", engine, checks.ENGINES),
+            memory=None if memory is None else checks.read_bytes(memory),
+            graphs=read_graphs(data, has_workers=client is not None),
+            target=target,
+            index=index,
+            edge_label_index=edge_label_index,
+            node_names=node_names,
+            edge_names=edge_names,
+            relation_names=relation_names,
+            checkpoint=checkpoint,
+            client=client,
+            options=options,
+        )
+        self._subject = Subject(self._request)
 
     @property
     def engine(self) -> str:
@@ -157,7 +166,7 @@ class PathExplainer:
         `item` is a node's number, an edge's place in `edge_label_index` or a graph's place.
         """
         with self._up_to_date():
-            part = self._part_for(item)
+            part = self._subject.part_for(_item_number(item))
             work = self._work.narrowed(LocalParts([part]))
             limits = _limits(Trials(work, Catalog(work), "walks"), max_paths, min_sparsity, budget)
             return local(limits, None if paths is None else self._parse(paths), part)
@@ -179,37 +188,21 @@ class PathExplainer:
         with self._up_to_date():
             return baseline(self._work, self._catalog, self._kind(sparsity), method, distance)
 
-    def _build(self) -> None:
-        runner = self._runner = ModelRunner(self._model, self._forward)
-        node_names, edge_names, relation_names = self._names
-        if relation_names is None and "edge_type" in self._graphs[0].stores[0]:
-            relation_names, edge_names = edge_names, None
-        task, self._slices = read_slices(runner, self._graphs, *self._selection, relation_names)
-        schema = self._slices[0].graph.schema
-        options = replace(
-            self._options,
-            node_names=checks.read_type_names("node_names", node_names, schema.node_types),
-            edge_names=checks.read_type_names("edge_names", edge_names, schema.relations),
-        )
-        setup = Setup(self._model, self._forward, task, self._engine, options.depth, self._memory)
-        self._maker = PartMaker(setup, runner)
-        self._parts = [self._maker.make(piece) for piece in self._slices if len(piece.rows)]
-        order = torch.cat([part.slice.positions for part in self._parts]).argsort()
-        self._work = Workload(LocalParts(self._parts), task, schema, options, order)
-        self._catalog = Catalog(self._work)
-        self._work.check_paths()
-        self._fingerprint = self._take_fingerprint()
+    @property
+    def _work(self) -> Workload:
+        return self._subject.work
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self._subject.catalog
 
     @contextmanager
     def _up_to_date(self) -> Iterator[None]:
         """The record holds values from the model's weights, so a change to them needs a new one."""
-        if self._fingerprint != self._take_fingerprint():
-            self._build()
+        if self._subject.has_changed():
+            self._subject = Subject(self._request)
         yield
-        self._fingerprint = self._take_fingerprint()
-
-    def _take_fingerprint(self) -> Any:
-        return self._runner.fingerprint(piece.graph.data for piece in self._slices)
+        self._subject.note_state()
 
     def _kind(self, sparsity: str | None) -> str:
         return checks.check_choice("sparsity", sparsity or self._sparsity, checks.SPARSITIES)
@@ -226,19 +219,12 @@ class PathExplainer:
                 )
         return paths
 
-    def _part_for(self, item: Any) -> Part:
-        try:
-            number = as_integer(item)
-        except TypeError as error:
-            raise InputError(f"local takes the number of one prediction, not {item!r}.") from error
-        for piece in self._slices:
-            rows = (piece.items == number).nonzero()[:1, 0].to(piece.graph.device)
-            if len(rows):
-                known = next((part for part in self._parts if part.slice is piece), None)
-                return (
-                    known.for_rows(rows) if known else self._maker.make(replace(piece, rows=rows))
-                )
-        raise InputError(f"The model makes no prediction for {self._work.task.kind} {number}.")
+
+def _item_number(item: Any) -> int:
+    try:
+        return as_integer(item)
+    except TypeError as error:
+        raise InputError(f"local takes the number of one prediction, not {item!r}.") from error
 
 
 def _limits(trials: Trials, max_paths: Any, min_sparsity: Any, budget: Any) -> Limits:

@@ -86,8 +86,8 @@ class Schema:
                 raise InputError(f"Unknown edge type {hop}. {near_matches(hop, self.relations)}")
             if hop[2] not in expected:
                 raise InputError(
-                    f"The edge type {hop} must enter {' or '.join(map(repr, expected))}: a "
-                    "meta-path lists edge types from the one that enters the predicted node outward."
+                    f"The edge type {hop} must enter {' or '.join(map(repr, expected))}: a path "
+                    "lists edge types from the one that enters the predicted node outward."
                 )
             path.append(self.numbers[hop])
             expected = [hop[0]]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,9 +21,9 @@ class Options:
     depth: int | None
     tolerance: float | None
     class_names: list[str] | None
-    node_names: dict[Any, str]
-    edge_names: dict[Any, str]
     progress: bool
+    node_names: dict[Any, str] = field(default_factory=dict)
+    edge_names: dict[Any, str] = field(default_factory=dict)
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:

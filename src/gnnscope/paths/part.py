@@ -1,25 +1,27 @@
 """One batch of predictions with its engine: the unit of work, here or on a cluster's worker."""
 
+import hashlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
 from gnnscope.errors import RefusalError
 from gnnscope.model import Forward, ModelRunner
+from gnnscope.model.isolation import storage_key
 from gnnscope.model.runner import as_rows
 from gnnscope.paths.batches import Slice
 from gnnscope.paths.engines.memo import Memo
-from gnnscope.paths.engines.probing import CannotUnroll, Reach
+from gnnscope.paths.engines.probing import MAX_PROBED_DEPTH, CannotUnroll, Reach
 from gnnscope.paths.engines.steps import Untraceable
 from gnnscope.paths.engines.traced import Traced, Tracer
 from gnnscope.paths.engines.unrolled import Unrolled
 from gnnscope.paths.pairs import count_pairs
+from gnnscope.paths.room import free_bytes
 from gnnscope.paths.scoring import Scorer
 from gnnscope.paths.states import INTACT, Path, State
 from gnnscope.paths.task import Task
@@ -52,7 +54,7 @@ class Summary:
     starts: list[str]  # the node types whose incoming messages reach the output
     intact: Tensor
     labels: Tensor | None
-    items: Tensor
+    items: Tensor | None  # None where they are numbered by their place among all the batches
     nodes: dict[str, int]
     edges: dict[int, int]
     notes: list[str]
@@ -86,10 +88,9 @@ class PartMaker:
                         "layer a rule with gnnscope.register_rule."
                     ) from error
                 self._tracer, self.reason = None, str(error)
-        known = self._reaches.get(graph.form)
         try:
             engine = Unrolled.checked(
-                self.runner, graph, setup.task, piece.rows, setup.depth, known
+                self.runner, graph, setup.task, piece.rows, setup.memory, self._reaches
             )
         except CannotUnroll as error:
             tried = f"It cannot be traced: {self.reason}. " if self.reason else ""
@@ -98,7 +99,8 @@ class PartMaker:
                 f"gnnscope cannot explain this model exactly. {tried}It cannot be unrolled: "
                 f"{error}.{advice}"
             ) from error
-        self._reaches[graph.form] = engine.reach
+        if engine.depth > MAX_PROBED_DEPTH and setup.depth is None:
+            raise RefusalError(f"The model sees more than {MAX_PROBED_DEPTH} hops. Pass depth=.")
         return engine
 
 
@@ -111,9 +113,9 @@ class Part:
         self.intact = self.output(INTACT)
         as_rows(self.intact.reshape(len(piece.rows), -1), len(piece.rows), self._task.kind)
 
-    def for_rows(self, rows: Tensor) -> "Part":
-        piece = replace(self.slice, rows=rows, positions=torch.arange(len(rows)))
-        part = Part(self.maker, piece, self.engine.for_rows(rows))
+    def narrowed(self, piece: Slice) -> "Part":
+        """For other rows of the same graph."""
+        part = Part(self.maker, piece, self.engine.for_rows(piece.rows))
         part._table = self._table
         return part
 
@@ -128,11 +130,25 @@ class Part:
             [t for t in starts if any(self.engine.sees((relation,)) for relation in into[t])],
             self.intact.cpu(),
             None if labels is None else labels.cpu(),
-            self.slice.items[rows.cpu()],
+            None if self.slice.items is None else self.slice.items[rows.cpu()],
             graph.counts,
             {relation: len(link) for relation, link in graph.relations.items()},
             self.maker.runner.notes,
         )
+
+    def digest(self) -> str:
+        """Of the weights, the data and the explained rows."""
+        values = [value for store in self.slice.graph.data.stores for value in store.values()]
+        links = [
+            end for link in self.slice.graph.links for end in (link.src, link.dst, link.values)
+        ]
+        digest = hashlib.sha256()
+        for value in [*self.maker.runner.weights(), *values, *links, self.slice.rows]:
+            if isinstance(value, Tensor) and storage_key(value):
+                digest.update(
+                    value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+                )
+        return digest.hexdigest()
 
     def output(self, state: State) -> Tensor:
         found: dict[int, Tensor] = {}
@@ -216,6 +232,7 @@ class Part:
 
 
 def default_memory(device: torch.device | None) -> int:
-    if device is not None and device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] // 4
-    return min(psutil.virtual_memory().available // 4, _LARGEST_DEFAULT_MEMO)
+    share = free_bytes(device) // 4
+    return (
+        share if device is not None and device.type == "cuda" else min(share, _LARGEST_DEFAULT_MEMO)
+    )

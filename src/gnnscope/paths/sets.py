@@ -87,7 +87,7 @@ class Limits:
 
 
 def best_first(limits: Limits, paths: list[Path], from_tree: bool) -> None:
-    """Spend the budget on the sets most likely to be best. `from_tree`: `paths` are all there are."""
+    """Spend the budget on the sets most likely to be best. `from_tree`: no paths were named."""
     trials = limits.trials
     if from_tree and len(paths) > limits.budget // 2:
         found = limits.strongest() if len(trials) < limits.budget // 4 else []

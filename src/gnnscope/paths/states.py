@@ -1,6 +1,6 @@
 """A set of cut paths, and what is left of it after a hop. Both engines rest on `across`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 Path = tuple[int, ...]  # relation numbers, from the predicted node outward
 State = frozenset[Path]
@@ -18,6 +18,11 @@ def as_state(paths: Iterable[Path]) -> State:
     """These paths, less those that a shorter one already cuts."""
     given = set(paths)
     return frozenset(p for p in given if not any(p[:k] in given for k in range(1, len(p))))
+
+
+def by_tail(states: Sequence[State]) -> list[int]:
+    """An order in which paths with a common tail, which share their work, follow each other."""
+    return sorted(range(len(states)), key=lambda n: sorted(path[::-1] for path in states[n]))
 
 
 def nested(a: Path, b: Path) -> bool:

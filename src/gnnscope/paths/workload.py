@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from gnnscope.errors import InputError, RefusalError
 from gnnscope.model import Readout
 from gnnscope.model.readout import REGRESSION
+from gnnscope.paths.checkpoint import Checkpoint
 from gnnscope.paths.metapath import Schema
 from gnnscope.paths.options import Options
 from gnnscope.paths.part import OnTallies, Part, Summary
@@ -55,11 +56,12 @@ class Workload:
     ) -> None:
         self.parts, self.task, self.schema, self.options = parts, task, schema, options
         self.summaries: list[Summary] = parts.ask(Part.summary)
-        self.checkpoint: Any = None
+        self.checkpoint: Checkpoint | None = None
         self._order = order  # puts the batches' rows into the order of `index`
-        self.items = self._join([summary.items for summary in self.summaries])
         self.intact = self._join([summary.intact for summary in self.summaries])
-        self.size = len(self.items)
+        self.size = len(self.intact)
+        named = [summary.items for summary in self.summaries if summary.items is not None]
+        self.items = self._join(named) if named else torch.arange(self.size)
         self.depth = options.depth or max(summary.depth for summary in self.summaries)
         seen = {node_type for summary in self.summaries for node_type in summary.starts}
         if task.kind == "graph":
@@ -113,7 +115,8 @@ class Workload:
         readout, given = self.scorer.readout, self.options.class_names
         if given is not None and len(given) != readout.num_classes:
             raise InputError(
-                f"class_names has {len(given)} names, but the model has {readout.num_classes} classes."
+                f"class_names has {len(given)} names, but the model has "
+                f"{readout.num_classes} classes."
             )
         return given or [str(number) for number in range(readout.num_classes)]
 
@@ -158,9 +161,9 @@ class Workload:
         totals = sums.sum(axis=0)
         for state in (states[n] for n in np.flatnonzero(totals[:, BROKEN])):
             raise RefusalError(
-                f"With {', '.join(sorted(map(self.schema.text, state)))} cut, the model's output is "
-                "NaN or infinite. A layer must cope with a node that has no neighbours: clamp "
-                "any count that it divides by."
+                f"With {', '.join(sorted(map(self.schema.text, state)))} cut, the model's "
+                "output is NaN or infinite. A layer must cope with a node that has no "
+                "neighbours: clamp any count that it divides by."
             )
         return totals
 

@@ -1,5 +1,6 @@
 """Records the torch calls that a model makes between its layers."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from gnnscope.paths.engines import dense, rowwise
 from gnnscope.paths.engines.nesting import fill, template_of, tensors_in
 from gnnscope.paths.engines.steps import Step
 from gnnscope.paths.engines.tape import Tape
+from gnnscope.paths.room import WORTH_CHECKING, require_room
 
 # These tell a tensor's form, and nothing of its values.
 _FORM = frozenset(
@@ -60,7 +62,12 @@ class CallRecorder(TorchFunctionMode):
         if (written := written_tensor(func, args, kwargs)) is not None:
             self.written.add(storage_key(written))
             tape.keep_constants_in(storage_key(written))
-        return (dense.linear if func is F.linear else func)(*args, **kwargs)
+        if func is F.linear and len(args) > 1:
+            needed = math.prod(args[0].shape[:-1]) * len(args[1]) * args[1].element_size()
+            if needed > WORTH_CHECKING:
+                require_room(2 * needed, args[0].device, "The model's input layer")
+            return dense.linear(*args, **kwargs)
+        return func(*args, **kwargs)
 
     def _on_adjacency(self, name: str, func: Any, args: Sequence[Any], kwargs: Any) -> Tensor:
         link = self._tape.links.get(id(args[0])) if args else None

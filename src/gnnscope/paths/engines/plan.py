@@ -18,9 +18,11 @@ Rows = Tensor | None  # sorted, or None for all
 
 # Above this share of the rows, picking them out costs more than it saves.
 _WORTH_PRUNING = 0.7
+_WITH_SPARES = 2  # a cut holds a spare beside many an intact value
+_INDEX_BYTES = 32  # for each edge, in the sparse patterns
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     order: int
     function: Callable[..., Any]
@@ -30,6 +32,7 @@ class Node:
     edges: Edges | None = None  # of a hop
     senders: int = 0  # how many of the inputs cross those edges
     relations: Sequence[int] = ()  # those that have edges here
+    size: int = 0  # bytes
     is_shared: bool = False  # whether a reader can change while this value stays the same
     selections: dict[Any, "Node"] = field(default_factory=dict)
 
@@ -54,8 +57,30 @@ class Plan:
         made: dict[Step, Node] = {}
         for step in steps:
             if step in self._rows:
-                made[step] = self._make_node(step, made)
+                made[step] = node = self._make_node(step, made)
+                rows = self._rows[step]
+                if step.value is None and not step.is_view:
+                    row_bytes = step.row_bytes or (step.inputs[0].row_bytes if step.inputs else 0)
+                    node.size = row_bytes * (step.size if rows is None else len(rows))
         self.outputs = [made[end] for end in ends]
+
+    def working_bytes(self) -> int:
+        """About the most that is held while one cut is evaluated, the memo apart."""
+        last_use = {source: node.order for node in self.nodes for source in node.inputs}
+        held = peak = 0
+        for node in self.nodes:
+            held += node.size
+            hop, edges = node.step, node.edges
+            # A layer that cannot be split into blocks holds a few rows for each edge.
+            is_whole = isinstance(hop, Hop) and hop.input_axes is None
+            peak = max(
+                peak, held + (6 * len(edges) * hop.row_bytes if hop and edges and is_whole else 0)
+            )
+            held -= sum(
+                source.size for source in set(node.inputs) if last_use[source] == node.order
+            )
+        indices = _INDEX_BYTES * sum(len(edges) for edges, _ in self._edges.values())
+        return int(_WITH_SPARES * peak) + indices
 
     def _find_rows(self, steps: list[Step], ends: list[Step], whole: Collection[Step]) -> None:
         demands: dict[Step, list[Rows]] = defaultdict(list, {end: [None] for end in ends})

@@ -28,12 +28,11 @@ class CannotUnroll(Exception):
 @dataclass(frozen=True)
 class Reach:
     depth: int
+    is_certain: bool  # otherwise an influence too faint to measure may lie further out
     starts: tuple[str, ...]  # the node types whose incoming messages reach the output
 
 
-def probe_reach(
-    run: Callable[..., Tensor], sample: TypedGraph, task: Task, depth: int | None
-) -> Reach:
+def probe_reach(run: Callable[..., Tensor], sample: TypedGraph, task: Task) -> Reach:
     """`run(data, within=None)` gives the model's scores on any graph of the sample's kind."""
     rows = task.num_items(sample)
 
@@ -71,13 +70,11 @@ def probe_reach(
     if 0 < by_features < by_edges and all(features_of(sample, t) for t in sample.counts):
         raise CannotUnroll(_SENDER_DEGREE)
     found = max(by_features, by_edges)
-    if depth is None and found > MAX_PROBED_DEPTH:
-        raise CannotUnroll(f"the model sees more than {MAX_PROBED_DEPTH} hops. Pass depth=")
     starts = task.start_types(sample.schema)
     if task.kind == "graph":
         into = sample.schema.into
         starts = [t for t in starts if matters(1, lambda k, r, t=t: k == 0 and r in into[t])]  # type: ignore[misc]
-    return Reach(found if depth is None or found == 0 else depth, tuple(starts))
+    return Reach(found, 0 < by_features == found <= MAX_PROBED_DEPTH, tuple(starts))
 
 
 def _farthest(reaches: Callable[[int], bool]) -> int:

@@ -11,7 +11,7 @@ from gnnscope.paths.engines.layers import BUILT_IN
 Rule = Callable[..., Any]
 R = TypeVar("R", bound=Rule)
 
-_registered: dict[type, Rule] = {}
+REGISTERED: dict[type, Rule] = {}
 _HARMLESS = {"__init__", "__repr__", "extra_repr", "reset_parameters", "__doc__", "__module__"}
 _HARMLESS |= {"__annotations__", "__firstlineno__", "__static_attributes__", "__dict__"}
 _HARMLESS |= {"__weakref__"}
@@ -30,7 +30,7 @@ def register_rule(layer_class: type) -> Callable[[R], R]:
         raise InputError("register_rule takes the layer's class: @register_rule(MyLayer).")
 
     def register(rule: R) -> R:
-        _registered[layer_class] = rule
+        REGISTERED[layer_class] = rule
         return rule
 
     return register
@@ -40,7 +40,7 @@ def find_rule(layer: Module) -> Rule | None:
     """The rule of the layer's class, or of a parent whose behaviour it leaves unchanged."""
     classes = type(layer).__mro__
     for depth, owner in enumerate(classes):
-        if rule := _registered.get(owner) or BUILT_IN.get(owner):
+        if rule := REGISTERED.get(owner) or BUILT_IN.get(owner):
             changed = any(_overrides(vars(child), owner) for child in classes[:depth])
             patched = {name: value for name, value in vars(layer).items() if callable(value)}
             return None if changed or _overrides(patched, owner) or _is_hooked(layer) else rule

@@ -13,7 +13,7 @@ class Untraceable(Exception):
     """The model does something that the record cannot follow. The message says what."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)  # a repr would print the whole record, over and over
 class Step:
     """`function(*inputs)`. A step without a function is the constant `value`."""
 
@@ -36,7 +36,7 @@ class Step:
         self.height = max((step.height for step in self.inputs), default=0)
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Hop(Step):
     """`function(senders, receivers, edges)`, where the first `senders` inputs cross `link`.
 

@@ -5,6 +5,7 @@ single NaN, expanded to the right shape. Recording thus costs the same on any gr
 that slips past the record comes back as NaN, which the self-check cannot miss.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -57,6 +58,7 @@ class Tape:
         if step is None:
             self.check_current([tensor])
             step = self.add(Step("constant", value=tensor, size=len(tensor) if tensor.ndim else 0))
+            step.row_bytes = math.prod(tensor.shape[1:]) * tensor.element_size()
             self._constants[id(tensor)] = step
             self._constants_in[storage_key(tensor)].append(tensor)
             self._held.append(tensor)

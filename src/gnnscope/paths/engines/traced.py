@@ -16,7 +16,8 @@ from gnnscope.paths.engines.replay import PathCuts, replay
 from gnnscope.paths.engines.sample import sample_graph
 from gnnscope.paths.engines.steps import Hop, Record, Untraceable
 from gnnscope.paths.graph import TypedGraph
-from gnnscope.paths.states import INTACT, Path, State
+from gnnscope.paths.room import WORTH_CHECKING, require_room
+from gnnscope.paths.states import INTACT, Path, State, by_tail
 from gnnscope.paths.task import Task
 
 _CHECKED_ROWS = 4
@@ -40,7 +41,11 @@ class Traced:
             memo,
         )
         self.depth = record.output.height
-        self._output = Plan(record, [(record.output, rows)]).outputs[0]
+        plan = Plan(record, [(record.output, rows)])
+        self._output = plan.outputs[0]
+        if (needed := plan.working_bytes()) > WORTH_CHECKING:
+            spare = require_room(needed, graph.device, "Cutting paths in this graph")
+            memo.budget = min(memo.budget, memo.size + spare // 2)
 
     def for_rows(self, rows: Tensor) -> "Traced":
         return Traced(self.runner, self.graph, self.record, rows, Memo(self.memo.budget))
@@ -49,8 +54,7 @@ class Traced:
         return self._output.view.sees(path)
 
     def run(self, states: Sequence[State], emit: Callable[[int, Tensor], None]) -> None:
-        # Paths with a common tail share their work, so take them one after another.
-        order = sorted(range(len(states)), key=lambda n: sorted(p[::-1] for p in states[n]))
+        order = by_tail(states)
         ordered = [states[n] for n in order]
         with self.runner.running_layers(self.graph.data):
             replay(self._output, ordered, lambda n, v: emit(order[n], v), self.memo, PathCuts())

@@ -1,35 +1,46 @@
 """The unrolled engine: runs the unchanged model on a graph with one copy of a type per state."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 from torch_geometric.nn import HGTConv
 
 from gnnscope.errors import GnnscopeError
 from gnnscope.model import ModelRunner
 from gnnscope.model.runner import as_rows, as_scores, close
+from gnnscope.paths.engines.chunks import Chunk, split
 from gnnscope.paths.engines.copies import Copies
+from gnnscope.paths.engines.footprint import forward_bytes, size_of
 from gnnscope.paths.engines.layers.hgt import OUT_OF_ORDER, is_out_of_order
 from gnnscope.paths.engines.probing import CannotUnroll, Reach, probe_reach
 from gnnscope.paths.engines.sample import sample_graph
 from gnnscope.paths.graph import TypedGraph
+from gnnscope.paths.room import free_bytes, require_room
 from gnnscope.paths.states import INTACT, Path, State, across
 from gnnscope.paths.task import Task
 
+_WORTH_ESTIMATING = 200_000  # nodes and edges
+_CHECK_COPIES = 4  # the self-check's graph, against the original
 
+
+@dataclass(frozen=True, eq=False)
 class Unrolled:
     """Needs only the model's outputs, and costs a forward pass on a larger graph for each cut."""
 
-    name = "unrolled"
-
-    def __init__(
-        self, runner: ModelRunner, graph: TypedGraph, task: Task, rows: Tensor, reach: Reach
-    ) -> None:
-        self._runner, self._graph, self._task, self._rows = runner, graph, task, rows
-        self.reach = reach
-        self.depth = reach.depth
+    name: ClassVar[str] = "unrolled"
+    runner: ModelRunner
+    graph: TypedGraph
+    task: Task
+    rows: Tensor
+    reach: Reach
+    memory: int | None  # the size to aim for in one pass; None for what is free
+    pass_bytes: float  # of a forward pass on the graph; 0 if it is too small to matter
 
     @classmethod
     def checked(
@@ -38,54 +49,101 @@ class Unrolled:
         graph: TypedGraph,
         task: Task,
         rows: Tensor,
-        depth: int | None,
-        reach: Reach | None = None,
+        memory: int | None,
+        reaches: dict[Any, Reach],
     ) -> "Unrolled":
-        """The engine, if copying nodes leaves this model's output alone. Otherwise a refusal."""
-        intact = task.scores(runner(graph.data, _watching_hgt(runner)), graph)[rows]
-        as_rows(intact.reshape(len(rows), -1), len(rows), task.kind)
-        _check_copying(runner, graph, task, rows, intact)
-        if reach is None:
-            sample = sample_graph(graph, task)
-            reach = probe_reach(
-                lambda data, within=None: _scores(runner, task, data, within), sample, task, depth
-            )
-        return cls(runner, graph, task, rows, reach)
+        """The engine, if copying nodes leaves this model's output alone. Raises `CannotUnroll`."""
+
+        def run(data: Any, within: AbstractContextManager[Any] | None = None) -> Tensor:
+            return _scores(runner, task, data, within)
+
+        is_large = size_of(graph) > _WORTH_ESTIMATING
+        if not is_large:  # first, since the model's own errors on the real graph say the most
+            _check_copying(runner, graph, task, rows)
+        if graph.form not in reaches:
+            reaches[graph.form] = probe_reach(run, sample_graph(graph, task), task)
+        pass_bytes = forward_bytes(run, graph, task) if is_large else 0
+        engine = cls(runner, graph, task, rows, reaches[graph.form], memory, pass_bytes)
+        for piece, piece_rows in engine._pieces(_CHECK_COPIES) if is_large else ():
+            _check_copying(runner, piece, task, piece_rows)
+        return engine
+
+    @property
+    def depth(self) -> int:
+        return self.reach.depth
 
     def for_rows(self, rows: Tensor) -> "Unrolled":
-        return Unrolled(self._runner, self._graph, self._task, rows, self.reach)
+        return replace(self, rows=rows)
 
     def sees(self, path: Path) -> bool:
-        return len(path) <= self.depth and self._graph.schema.receiver(path[0]) in self.reach.starts
+        start = self.graph.schema.receiver(path[0])
+        return (len(path) <= self.depth or not self.reach.is_certain) and start in self.reach.starts
 
     def run(self, states: Sequence[State], emit: Callable[[int, Tensor], None]) -> None:
         for position, state in enumerate(states):
-            data = unroll(self._graph, self._task, state) if state else self._graph.data
-            emit(position, as_scores(self._task.pick(self._runner(data)))[self._rows])
+            names = _copies_for(self.graph, self.task, state)
+            outputs = []
+            for graph, rows in self._pieces(_growth(self.graph, names)):
+                data = Copies(graph, state, names, _sources).data if state else graph.data
+                outputs.append(as_scores(self.task.pick(self.runner(data)))[rows])
+            emit(position, torch.cat(outputs))
+
+    def _pieces(self, growth: float) -> Iterator[tuple[TypedGraph, Tensor]]:
+        """The graph and the rows or, where that saves memory, chunks of them."""
+        chunks = self._chunks(math.ceil(growth)) if self.pass_bytes else None
+        if chunks is None:
+            yield self.graph, self.rows
+        else:
+            yield from (chunk.subgraph() for chunk in chunks)
+
+    @cached_property
+    def _chunks(self) -> Callable[[int], list[Chunk] | None]:
+        return cache(self._find_chunks)
+
+    def _find_chunks(self, growth: int) -> list[Chunk] | None:
+        needed, device = growth * self.pass_bytes, self.graph.device
+        whole = Chunk(self.graph, self.task, self.rows, self.depth)
+        room = free_bytes(device) * 0.7
+        if self.task.kind != "graph" and self.reach.is_certain:
+            # Even one chunk is worth making, if the predictions see little of the graph.
+            for aim in sorted({min(room, self.memory or room), room}):
+                if chunks := split(whole, aim / needed):
+                    return None if len(chunks) == 1 and whole.share() > 0.7 else chunks
+        require_room(
+            needed, device, "This model cannot be traced, and a pass on the unrolled graph"
+        )
+        return None
 
 
-def unroll(graph: TypedGraph, task: Task, root: State) -> Any:
-    """The graph on which the root copy computes what the model does with `root` cut."""
+def _sources(state: State, relation: int) -> list[State]:
+    beyond = across(state, relation)
+    return [] if beyond is None else [beyond]
+
+
+def _copies_for(graph: TypedGraph, task: Task, root: State) -> dict[str, list[State]]:
+    """The states in which each node type is needed, for the root copy to have `root` cut."""
     schema = graph.schema
-    names: dict[str, dict[State, None]] = {node_type: {} for node_type in graph.counts}
+    names: dict[str, list[State]] = {node_type: [] for node_type in graph.counts}
     waiting = [(node_type, root) for node_type in task.start_types(schema)]
     waiting += [(node_type, INTACT) for node_type in graph.counts]
-
-    def sources(state: State, relation: int) -> list[State]:
-        beyond = across(state, relation)
-        return [] if beyond is None else [beyond]
-
     for node_type, state in waiting:
         if state not in names[node_type]:
-            names[node_type][state] = None
+            names[node_type].append(state)
             for relation in schema.into[node_type]:
-                waiting += [(schema.sender(relation), s) for s in sources(state, relation)]
-    return Copies(graph, root, {t: list(states) for t, states in names.items()}, sources).data
+                waiting += [(schema.sender(relation), s) for s in _sources(state, relation)]
+    return names
 
 
-def _check_copying(
-    runner: ModelRunner, graph: TypedGraph, task: Task, rows: Tensor, intact: Tensor
-) -> None:
+def _growth(graph: TypedGraph, names: dict[str, list[State]]) -> float:
+    nodes = sum(count * len(names[node_type]) for node_type, count in graph.counts.items())
+    edges = sum(len(link) * len(names[link.receiver]) for link in graph.relations.values())
+    return (nodes + edges) / max(1, size_of(graph))
+
+
+def _check_copying(runner: ModelRunner, graph: TypedGraph, task: Task, rows: Tensor) -> None:
+    with _watching_hgt(runner):
+        intact = task.scores(runner(graph.data), graph)[rows]
+    as_rows(intact.reshape(len(rows), -1), len(rows), task.kind)
     # Two copies feed each other, so that no edge stays inside a copy. A third, unlike them, only
     # listens: it shifts every statistic over nodes, and every count of outgoing edges.
     feeds = {"root": ["twin"], "twin": ["root"], "listener": ["root", "twin"]}

@@ -1,0 +1,90 @@
+"""The batches of a `PathExplainer`, on the workers of a Dask cluster."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cached_property, partial
+from typing import Any
+
+from torch import Tensor
+
+from gnnscope import cluster
+from gnnscope.paths.batches import Slice, load_slice
+from gnnscope.paths.engines import rules
+from gnnscope.paths.graph import TypedGraph
+from gnnscope.paths.metapath import Schema
+from gnnscope.paths.part import OnTallies, Part, PartMaker, Setup
+from gnnscope.paths.scoring import Scorer
+from gnnscope.paths.states import State, by_tail
+
+_GROUPS_PER_WORKER = 8
+_LARGEST_GROUP = 256
+
+
+class RemoteParts:
+    """Cuts run on the workers. `sources` are parts made here, or functions that load a batch."""
+
+    def __init__(self, client: Any, setup: Setup, schema: Schema, sources: Sequence[Any]) -> None:
+        self._client, self._setup, self._schema, self._sources = client, setup, schema, sources
+
+    def ask(self, question: Callable[[Part], Any]) -> list[Any]:
+        if isinstance(self._sources[0], Part):
+            return [question(part) for part in self._sources]
+        futures = {self._submit(n, question): n for n in range(len(self._sources))}
+        answers = dict(cluster.completed(self._client, futures))
+        return [answers[n] for n in range(len(answers))]
+
+    def tally(self, jobs: Sequence[tuple[list[State], OnTallies]], scorer: Scorer) -> None:
+        groups = -(-_GROUPS_PER_WORKER * max(1, len(self._client.nthreads())) // len(jobs))
+        futures = {}
+        for part, (states, on_tallies) in enumerate(jobs):
+            order, size = by_tail(states), min(_LARGEST_GROUP, max(1, -(-len(states) // groups)))
+            for group in (order[start : start + size] for start in range(0, len(order), size)):
+                question = partial(Part.tally, states=[states[n] for n in group], scorer=scorer)
+                futures[self._submit(part, question)] = on_tallies, group
+        with closing(cluster.completed(self._client, futures)) as results:
+            for (on_tallies, group), tallies in results:
+                on_tallies(group, tallies)
+
+    def _submit(self, part: int, question: Callable[[Part], Any]) -> Any:
+        return cluster.submit(self._client, _answer, self._maker, self._parts[part], question)
+
+    @cached_property
+    def _maker(self) -> Any:
+        maker = cluster.Resident(_make_maker, self._setup, dict(rules.REGISTERED))
+        return cluster.broadcast(self._client, maker)
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        client, schema, futures = self._client, self._schema, []
+        workers = list(client.nthreads())
+        for number, source in enumerate(self._sources):
+            if isinstance(source, Part):
+                piece = source.slice
+                resident = cluster.Resident(_make_part, piece.graph.data, schema, piece.rows)
+                futures.append(cluster.broadcast(client, resident))
+            else:
+                # A task and not scattered data, so that another worker can take the batch over.
+                resident = cluster.Resident(_load_part, source, schema)
+                home = {"workers": workers[number % len(workers)]} if workers else {}
+                options = home | {"allow_other_workers": bool(home), "pure": False}
+                futures.append(client.submit(lambda held: held, resident, **options))
+        return futures
+
+
+def _answer(
+    maker: cluster.Resident, part: cluster.Resident, question: Callable[[Part], Any]
+) -> Any:
+    return question(part.get(maker.get()))
+
+
+def _make_maker(setup: Setup, registered: dict[type, rules.Rule]) -> PartMaker:
+    rules.REGISTERED.update(registered)
+    return PartMaker(setup)
+
+
+def _make_part(maker: PartMaker, data: Any, schema: Schema, rows: Tensor) -> Part:
+    return maker.make(Slice(TypedGraph(data, schema), rows, None, rows))
+
+
+def _load_part(maker: PartMaker, load: Callable[[], Any], schema: Schema) -> Part:
+    return maker.make(load_slice(maker.runner, load, maker.setup.task, schema))

@@ -1,0 +1,108 @@
+"""Checkpoints, chunks, and refusing what cannot fit."""
+
+import signal
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import gnnscope as gs
+from gnnscope.paths import room
+from gnnscope.paths.engines import traced, unrolled
+from gnnscope.paths.part import Part
+from tests.paths import zoo
+from tests.paths.test_tasks import RATED, RATES, Recommender
+from tests.paths.zoo import assert_same, strong
+
+KILLED_RUN = """
+import os, signal, sys
+import gnnscope as gs
+from gnnscope.paths import checkpoint, part
+from tests.paths.test_long_runs import job
+
+part._SECONDS_BETWEEN_TALLIES, write, writes = 0, checkpoint.Checkpoint.write, []
+
+def write_until_killed(*args):
+    write(*args)
+    writes.append(1)
+    if len(writes) == 40:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+checkpoint.Checkpoint.write = write_until_killed
+gs.PathExplainer(*job(), checkpoint=sys.argv[1]).search(2)
+"""
+
+
+def job(seed=0, graph_seed=0, glue="plain"):
+    data = zoo.hetero_graph(seed=graph_seed)
+    return strong(zoo.Stack(data, "author", depth=4, glue=glue), seed), data, "author"
+
+
+def test_a_killed_run_resumes_where_it_stopped(tmp_path, monkeypatch):
+    file, expected = tmp_path / "run.db", gs.PathExplainer(*job()).search(2)
+    killed = subprocess.run([sys.executable, "-c", KILLED_RUN, file], cwd=Path(__file__).parents[2])
+    assert killed.returncode == -signal.SIGKILL
+    tally, computed = Part.tally, []
+
+    def counting(part, states, *args):
+        computed.extend(states)
+        return tally(part, states, *args)
+
+    monkeypatch.setattr(Part, "tally", counting)
+    assert gs.PathExplainer(*job(), checkpoint=file).search(2) == expected
+    assert len(computed) == expected.evaluations - 40
+
+
+@pytest.mark.parametrize(
+    "other", [job(seed=1), job(graph_seed=1), job(glue="residual"), (*job(), [0, 1])]
+)
+def test_a_checkpoint_of_another_run_is_refused(tmp_path, other):
+    gs.PathExplainer(*job(), checkpoint=tmp_path / "run.db").rank()
+    with pytest.raises(gs.InputError, match="another model, graph"):
+        gs.PathExplainer(*other, checkpoint=tmp_path / "run.db")
+
+
+def test_another_file_is_refused_and_left_whole(tmp_path):
+    notes, database = tmp_path / "notes.txt", tmp_path / "other.db"
+    notes.write_text("my notes, which are not a database")
+    sqlite3.connect(database).execute("CREATE TABLE mine (a)").connection.close()
+    for file in (notes, database):
+        before = file.read_bytes()
+        with pytest.raises(gs.InputError, match="checkpoint"):
+            gs.PathExplainer(*job(), checkpoint=file)
+        assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("task", ["node", "edge"])
+def test_the_unrolled_engine_works_in_chunks_where_that_saves_memory(task, monkeypatch):
+    data = zoo.hetero_graph([RATES, RATED], nodes=3000, edges=4000)
+    if task == "node":
+        model, keywords = strong(zoo.Stack(data, "user", depth=2)), {"target": "user"}
+    else:
+        model = strong(Recommender(data.metadata()))
+        keywords = {"target": RATES, "edge_label_index": data[RATES].edge_index}
+    keywords["index"] = torch.randperm(3000, generator=torch.Generator().manual_seed(0))[:900]
+    monkeypatch.setattr(unrolled, "_WORTH_ESTIMATING", 1000)
+    sizes = []
+    model.register_forward_pre_hook(
+        lambda _, args: sizes.append(len(args[0]["user"] if task == "edge" else args[0]["user"].x))
+    )
+    ex = gs.PathExplainer(model, data, engine="unrolled", memory="300kB", **keywords)
+    cut = ex.exclude("UMU")
+    assert max(sizes) <= 3001  # the scale model, where the self-check would take three copies
+    assert max(sizes[-2:]) < 1500
+    assert_same(cut, gs.PathExplainer(model, data, **keywords).exclude("UMU"))
+
+
+@pytest.mark.parametrize("engine", ["traced", "unrolled"])
+def test_work_that_cannot_fit_is_refused_with_the_estimate(engine, monkeypatch):
+    data = zoo.hetero_graph(nodes=300, edges=3000)
+    monkeypatch.setattr(unrolled, "_WORTH_ESTIMATING", 1000)
+    monkeypatch.setattr(traced, "WORTH_CHECKING", 100_000)
+    for module in (room, unrolled):
+        monkeypatch.setattr(module, "free_bytes", lambda device: 100_000)
+    with pytest.raises(gs.RefusalError, match=r"needs about [\d.]+ GiB.*index="):
+        gs.PathExplainer(strong(zoo.Stack(data, "author", depth=4)), data, "author", engine=engine)

@@ -1,0 +1,114 @@
+"""On a real cluster of two processes, results equal those of one process."""
+
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from torch_geometric import nn as gnn
+
+import gnnscope as gs
+from gnnscope.paths import checkpoint
+from tests.paths import zoo
+from tests.paths.zoo import assert_same, strong
+
+distributed = pytest.importorskip("distributed")
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def client():
+    # Dask still serves HTTP without a dashboard, so that port too is kept on the loopback.
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address=None,
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def assert_equal_frames(a, b):
+    key = a.to_frame().columns[0]
+    a, b = (result.to_frame().sort_values(key, ignore_index=True) for result in (a, b))
+    pd.testing.assert_frame_equal(a, b, atol=1e-6)
+
+
+@pytest.mark.parametrize("engine", ["traced", "unrolled"])
+def test_groups_of_paths(client, engine):
+    data = zoo.hetero_graph(nodes=30, edges=70)
+    model = strong(gnn.to_hetero(gnn.GraphSAGE(zoo.W, zoo.W, 3), data.metadata()))
+    alone = gs.PathExplainer(model, data, "author", engine=engine)
+    spread = gs.PathExplainer(model, data, "author", engine=engine, client=client)
+    assert_equal_frames(spread.rank(), alone.rank())
+    assert_equal_frames(spread.search(2), alone.search(2))
+
+
+def test_workers_load_their_own_batches(client):
+    model = strong(zoo.Stack(zoo.hetero_graph(), "author", "hgt"))
+    loaded_here = []
+
+    def load(seed):
+        loaded_here.append(seed)
+        return zoo.hetero_graph(seed=seed)
+
+    loaders = [partial(load, seed) for seed in range(5)]
+    spread = gs.PathExplainer(model, loaders, "author", client=client)
+    ranking, cut = spread.rank(), spread.exclude("APT")
+    assert loaded_here == [0]
+    alone = gs.PathExplainer(model, loaders, "author")
+    assert_equal_frames(ranking, alone.rank())
+    assert_same(cut, alone.exclude("APT"))
+    assert_equal_frames(spread.edge_removal(), alone.edge_removal())
+    assert spread.local(31) == alone.local(31)
+
+
+def test_a_layer_defined_in_a_script_reaches_the_workers(client):
+    script = f"""
+import distributed, gnnscope as gs, torch_geometric.nn as gnn
+from tests.paths import zoo
+
+class Own(gnn.MessagePassing):
+    def forward(self, x, edge_index):
+        return x + self.propagate(edge_index, x=x)
+
+model, data = zoo.Chain(Own), zoo.plain_graph()
+with distributed.Client({client.scheduler.address!r}) as client:
+    assert gs.PathExplainer(model, data, client=client).rank() == gs.PathExplainer(model, data).rank()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT, timeout=120)
+
+
+def test_a_worker_killed_midway(client, tmp_path, monkeypatch):
+    data = zoo.hetero_graph(nodes=30, edges=70)
+    model, write = strong(zoo.Stack(data, "author", "hgt", 4)), checkpoint.Checkpoint.write
+    victims = [next(iter(client.run(os.getpid).values()))]
+
+    def kill_then_write(*args):
+        while victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+        write(*args)
+
+    monkeypatch.setattr(checkpoint.Checkpoint, "write", kill_then_write)
+    spread = gs.PathExplainer(model, data, "author", client=client, checkpoint=tmp_path / "run")
+    assert_equal_frames(spread.search(3), gs.PathExplainer(model, data, "author").search(3))
+    assert not victims
+
+
+def test_a_workers_refusal_reaches_the_caller(client):
+    data = zoo.plain_graph()
+    data.x[3] = torch.nan
+    with pytest.raises(gs.ModelError, match="NaN"):
+        gs.PathExplainer(zoo.Chain(zoo.Gated), [lambda: data], client=client)
+    with pytest.raises(gs.InputError, match="Client"):
+        gs.PathExplainer(zoo.Chain(zoo.Gated), data, client="tcp://127.0.0.1:8786")
