@@ -75,19 +75,24 @@ class Case:
         return torch.stack([2 - 4 * said, 4 * said - 2], dim=1)
 
     def dataset(self, count=240, seed=0):
-        rng, graphs = np.random.default_rng(seed), []
-        while len(graphs) < count:
-            planted = bool(len(graphs) % 2)
-            graph = self._graph(planted, rng)
-            label = bool(self.rule(from_shape(graph)))
-            has_decoy = has(from_shape(graph), self.decoy)
-            if label == (planted == (self.sign > 0)) and has_decoy == planted:
-                graphs.append(to_data(graph, label))
-        return graphs
+        """Half with the cause and the decoy, half with neither."""
+        rng = np.random.default_rng(seed)
+        return [self._draw(bool(i % 2), bool(i % 2), rng) for i in range(count)]
 
-    def _graph(self, planted, rng):
+    def graphs_with(self, cause, decoy, count=100):
+        rng = np.random.default_rng(1)
+        return [self._draw(bool(cause), bool(decoy), rng) for _ in range(count)]
+
+    def _draw(self, cause, decoy, rng):
+        while True:  # the random background must not bring either by chance
+            graph = self._graph(self.plant(cause, rng) + [self.decoy] * decoy, rng)
+            label = bool(self.rule(from_shape(graph)))
+            if label == (cause == (self.sign > 0)) and has(from_shape(graph), self.decoy) == decoy:
+                return to_data(graph, label)
+
+    @staticmethod
+    def _graph(parts, rng):
         """A random tree with parts hung on it, numbered at random. Size does not give it away."""
-        parts = self.plant(planted, rng) + [self.decoy] * planted
         size = max(4, int(rng.integers(20, 30)) - sum(map(len, parts)))
         graph = shape(nx.Graph([(i, int(rng.integers(max(0, i - 3), i))) for i in range(1, size)]))
         for part in parts:

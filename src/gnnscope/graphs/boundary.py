@@ -22,7 +22,7 @@ _PARENTS = 30  # of each class
 _EDITS, _ASKED, _ROUNDS = 48, 2, 4  # for each graph: edits made, and asked about on each side
 _SPARE = 4  # with hard labels, candidates for each graph wanted
 
-Side = tuple[float, Edited]  # how far the neighbour leads, and the edit that makes it
+Side = tuple[float, Edited]  # the probability of the neighbour's own class, and the edit
 _HARD_LABELS = (
     "The model gives hard labels, so it never hesitates. These are graphs that one small edit "
     "moves from one class to the other."
@@ -110,7 +110,10 @@ def _neighbours(
             in_class = answers.decisions[i] == (goal.first, goal.second)[side]
             if in_class and abs(lead) > leads[parent, side]:
                 leads[parent, side] = abs(lead)
-                best[parent][side] = (float(goal.score(answers)[i]), edited.take(ids[i : i + 1]))
+                best[parent][side] = (
+                    float(answers.values[i, answers.decisions[i]]),
+                    edited.take(ids[i : i + 1]),
+                )
     return best
 
 

@@ -149,6 +149,16 @@ def molecule(sketch: Sketch, legend: Legend) -> Any:
     return mol and mol.GetMol()
 
 
+def is_valid(sketch: Sketch, legend: Legend) -> bool:
+    """Whether it can be sanitised, by only the steps that can fail. Call it within `quiet`."""
+    from rdkit import Chem
+
+    steps = Chem.SANITIZE_CLEANUP | Chem.SANITIZE_PROPERTIES | Chem.SANITIZE_KEKULIZE
+    steps |= Chem.SANITIZE_CLEANUP_ORGANOMETALLICS
+    mol = _unsanitised(sketch, legend)
+    return mol is not None and not Chem.SanitizeMol(mol, steps, catchErrors=True)
+
+
 def valid_molecule(sketch: Sketch, legend: Legend) -> Any:
     """The sanitised molecule, or None. Call it within `quiet`."""
     mol = _unsanitised(sketch, legend)

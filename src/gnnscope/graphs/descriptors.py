@@ -8,7 +8,7 @@ from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.identity import gather
 from gnnscope.graphs.realism import edge_triples
 
-_BINS = {"types": 32, "edges": 64, "stars": 96, "sources": 64}
+_BINS = {"types": 32, "edges": 64, "stars": 64, "sources": 32}
 _MEASUREMENTS = 24  # wider real-valued features are projected down to this
 
 
@@ -40,11 +40,13 @@ class Describer:
         stars = mix(labels + gather(graphs, labels, graphs.edge_types))
         degree_pairs = mix(degrees)[graphs.ends].sum(1, dtype=np.uint64)
         pairs = _bins(mix(edge_triples(graphs) + degree_pairs), _BINS["edges"])
-        types = histograms(nodes, graphs.node_types % _BINS["types"], (count, _BINS["types"]))
+        node_bins = min(_BINS["types"], graphs.stock.node_type_count)
+        edge_bins = min(_BINS["types"], graphs.stock.edge_type_count)
+        types = histograms(nodes, graphs.node_types % node_bins, (count, node_bins))
         parts = [
             types / sizes,
             np.log1p(types) / 4,
-            histograms(edges, graphs.edge_types % 8, (count, 8)) / sizes,
+            histograms(edges, graphs.edge_types % edge_bins, (count, edge_bins)) / sizes,
             histograms(edges, pairs, (count, _BINS["edges"])) / sizes,
             histograms(nodes, _bins(stars, _BINS["stars"]), (count, _BINS["stars"])) / sizes,
             _degree_statistics(graphs),

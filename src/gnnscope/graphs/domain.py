@@ -79,8 +79,7 @@ class Domain:
         valid = np.ones(len(graphs), bool)
         if self._uses_rdkit:
             with chem.quiet():
-                molecules = (chem.valid_molecule(s, self.legend) for s in self._plain(graphs))
-                valid[:] = [mol is not None for mol in molecules]
+                valid[:] = [chem.is_valid(sketch, self.legend) for sketch in self._plain(graphs)]
         if self._rule is not None:
             candidates = self.codec.data_list(graphs.take(valid))
             valid[np.flatnonzero(valid)] = [bool(self._rule(graph)) for graph in candidates]

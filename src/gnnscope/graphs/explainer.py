@@ -29,6 +29,7 @@ from gnnscope.model import Forward, ModelRunner, Readout
 from gnnscope.model.readout import check_keywords
 
 METHODS = ("auto", "graphex")
+_PROBED = 12  # graphs on which the model is tried out
 MAX_GRAPHS = 100_000  # that one call may be asked for
 
 
@@ -36,7 +37,7 @@ class GraphExplainer:
     """Shows what a model that scores whole graphs has learned.
 
     Args:
-        model: A `torch.nn.Module`, or a function from a `Batch` to one row of scores for each graph.
+        model: A `torch.nn.Module`, or a function from a `Batch` to a row of scores per graph.
         graphs: A PyG dataset, or a sequence of `Data` or NetworkX graphs. Labels are not needed.
         forward: `lambda model, batch: ...`, where the model's signature is not a common one.
         mode, return_type: What the output means, in PyG's words, where it cannot be inferred.
@@ -84,7 +85,9 @@ class GraphExplainer:
             )
 
         codec = Codec(source, (), carry)  # checks the data before the model meets it
-        self._probe = Probe(source.finished, runner.scores, batch_size)
+        some = spread(len(codec.real), _PROBED)
+        some = some[next(chunks(codec.real.bulk[some], batch_size))]
+        self._probe = Probe([source.finished[i] for i in some], runner.scores)
         runner.check_repeatable(self._probe.batch)
         read = self._probe.extras_read()
         if set(read) - source.rebuilt - set(carry):

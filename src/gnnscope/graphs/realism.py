@@ -67,7 +67,7 @@ class Grammar:
         return np.unique(sides[:, 0] + sides[:, 1])
 
     @cached_property
-    def valences(self) -> ndarray:
+    def _valences(self) -> ndarray:
         """The pairs of a node type and its `sockets` that occur, hashed."""
         return np.unique(mix(self.sample.node_types, sockets(self.sample)))
 
@@ -80,6 +80,12 @@ class Grammar:
             odd_graphs = len(np.unique(owner[pairs][first[holders == 1]]))
             allowed.append(seen if odd_graphs <= _CLOSED * len(self.sample) else None)
         return allowed
+
+    def has_room(self, graphs: GraphSet, nodes: ndarray, terms: ndarray) -> ndarray:
+        """Whether the data has a node like each of these with one more edge (see `edge_terms`)."""
+        return is_among(
+            mix(graphs.node_types[nodes], sockets(graphs)[nodes] + terms), self._valences
+        )
 
     def violations(self, graphs: GraphSet) -> ndarray:
         """For each graph, how many kinds of pattern it holds a new instance of."""

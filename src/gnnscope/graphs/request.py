@@ -91,8 +91,7 @@ class Request:
         if measured["in_range"] < 1:
             notes.append(
                 f"{1 - measured['in_range']:.0%} of the graphs are larger or smaller than any real "
-                "graph of the class, because too few were found within its range. The column "
-                "`in_range` marks them."
+                "graph of the class, because too few were found within its range."
             )
         if found.licence >= Licence.ANY_MIX and measured["type_distance"] > 0.1:
             notes.append(
@@ -102,7 +101,7 @@ class Request:
         if found.licence >= Licence.ANY_PATTERN:
             odd = np.count_nonzero(self.domain.grammar.violations(found.graphs))
             notes += [f"{odd} of the graphs hold a local pattern that the data does not."][:odd]
-        if found.licence >= Licence.ANY_SOURCE and measured["top_source_share"] > 0.1:
+        if measured["top_source_share"] * len(found.graphs) > max(1, self.n // 10) + 0.5:
             notes.append(
                 f"One input graph supplies most nodes of {measured['top_source_share']:.0%} of the "
                 "graphs, so they are less varied than their number suggests."
@@ -114,5 +113,8 @@ class Request:
         if not domain.checks_validity:
             return domain.notes or ["Validity: not checked. Pass atoms= and bonds=, or valid=."]
         if len(domain.real) > VALIDITY_SAMPLE:
-            return [*domain.notes, f"`real_valid` comes from {VALIDITY_SAMPLE} of the inputs."]
+            return [
+                *domain.notes,
+                f"The real data's valid share comes from {VALIDITY_SAMPLE} graphs.",
+            ]
         return domain.notes

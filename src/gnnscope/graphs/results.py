@@ -113,6 +113,7 @@ class Boundary(GraphTable):
     classes: tuple[str, str]
     method: str
     # For each row, a graph one small edit away in each of the two classes, where one was found.
+    # A neighbour's `score` is the probability of its own class.
     neighbours: list[tuple[Data | None, Data | None]]
     neighbour_sketches: list[tuple[Sketch | None, Sketch | None]]
 

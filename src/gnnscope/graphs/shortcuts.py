@@ -29,10 +29,11 @@ _SWAP_ROUNDS = 16
 _COMMON_TYPES = 32
 # Of the way from a constant guess to full agreement: what counts as all of it, and as little.
 _ALL, _LITTLE = 0.9, 0.25
+_WELL_MIXED = 0.5  # the share of the edges that a shuffle must move, to show that none matters
 _REMOVALS = {
-    "rewire": ("With the edges shuffled", "the wiring", "The graphs have no edges to shuffle."),
-    "node_features": ("Without node features", "them", "All nodes have the same features."),
-    "edge_features": ("Without edge features", "them", "All edges have the same features, if any."),
+    "rewire": ("Shuffling the edges", "the wiring", "No edge can move without changing a degree."),
+    "node_features": ("Erasing the node features", "them", "All nodes have the same features."),
+    "edge_features": ("Erasing the edge features", "them", "All edges have the same features."),
 }
 _GUESSES = {"size": "Node count alone", "composition": "Counting the types alone"}
 
@@ -61,35 +62,30 @@ def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> S
     fidelity["composition"] = _best_fit(learners, _composition(graphs), decisions, folds)
 
     rows = [
-        (
-            probe,
-            1.0 if kept is None else kept,
-            baseline,
-            kept is not None,
-            _sentence(probe, kept, baseline),
-        )
+        (probe, 1.0 if kept is None else kept, baseline, kept is not None)
         for probe, kept in fidelity.items()
     ]
-    table = pd.DataFrame(rows, columns=["probe", "fidelity", "baseline", "applies", "sentence"])
-    table = table.sort_values(
-        ["applies", "fidelity"], ascending=False, kind="stable", ignore_index=True
-    )
-    notes = [*session.oracle.runner.notes]
+    table = pd.DataFrame(rows, columns=["probe", "fidelity", "baseline", "applies"])
+    table["sentence"] = [_sentence(*row, baseline, moved) for row in fidelity.items()]
+    table = table.sort_values(["applies", "fidelity"], ascending=False, kind="stable")
+    notes = []
     if len(ids) < len(domain.real):
         notes.append(f"Measured on {len(ids)} of the {len(domain.real)} graphs, drawn at random.")
-    if 0 < moved < 0.5:
-        notes.append(
-            f"The degrees let only {moved:.0%} of the edges move, so `rewire` is a weak test."
-        )
     if domain.codec.blocked:
         stale = ", ".join(map(repr, domain.codec.blocked))
-        notes.append(f"The model also reads {stale}, which `rewire` left as it was.")
+        notes.append(f"The model also reads {stale}, which shuffling the edges left as it was.")
     if task.output is not None:
         notes.append(
-            "A prediction is unchanged if it stays in the lowest, middle or highest band: a quarter, a half and a quarter of the model's values."
+            "A prediction counts as unchanged if it stays in its band: the lowest quarter of the "
+            "model's values, the middle half or the highest quarter."
         )
-    metrics = {"queries": session.spent, "graphs": len(ids), "edges_moved": moved}
-    return Shortcuts(table, _summary(fidelity, baseline), metrics, tuple(notes), seed)
+    return Shortcuts(
+        table.reset_index(drop=True),
+        _summary(fidelity, baseline, moved),
+        {"queries": session.spent, "graphs": len(ids), "edges_moved": moved},
+        (*notes, *session.oracle.runner.notes),
+        seed,
+    )
 
 
 def rewire(graphs: GraphSet, rng: np.random.Generator, keep_valence: bool = False) -> GraphSet:
@@ -169,35 +165,38 @@ def explains_all(fidelity: float | None, baseline: float) -> bool:
     return fidelity is not None and fidelity - baseline >= _ALL * (1 - baseline)
 
 
-def _sentence(probe: str, fidelity: float | None, baseline: float) -> str:
+def _sentence(probe: str, fidelity: float | None, baseline: float, moved: float) -> str:
     if fidelity is None:
         return _REMOVALS[probe][2]
-    beside = f"(a constant guess gets {baseline:.0%})"
+    score = f"{fidelity:.0%} of the model's predictions (a constant guess gets {baseline:.0%})"
     is_little = fidelity - baseline <= _LITTLE * (1 - baseline)
     degree = 0 if explains_all(fidelity, baseline) else 2 if is_little else 1
     if probe in _GUESSES:
         verdict = ("nearly all", "part", "little")[degree]
-        return f"{_GUESSES[probe]} gives {fidelity:.0%} of the model's predictions {beside}, so it explains {verdict} of them."
+        return f"{_GUESSES[probe]} gives {score}, so it explains {verdict} of them."
     start, what, _ = _REMOVALS[probe]
+    if probe == "rewire" and degree == 0 and moved < _WELL_MIXED:
+        return f"{start} keeps {score}, but the degrees let only {moved:.0%} of the edges move."
     verdict = ("does not need", "partly needs", "needs")[degree]
-    return f"{start}, the model keeps {fidelity:.0%} of its predictions {beside}, so it {verdict} {what}."
+    return f"{start} keeps {score}, so the model {verdict} {what}."
 
 
-def _summary(fidelity: dict[str, float | None], baseline: float) -> str:
+def _summary(fidelity: dict[str, float | None], baseline: float, moved: float) -> str:
     if baseline == 1:
         return "The model gives every graph the same prediction."
-    for probe, finding in (
-        ("size", "The model goes by graph size alone: node count gives {:.0%} of its predictions."),
-        ("composition", "Counting types, with no wiring, gives {:.0%} of the model's predictions."),
-        (
-            "rewire",
-            "The model ignores the wiring beyond degrees: shuffling keeps {:.0%} of its predictions.",
-        ),
-    ):
+    findings = {
+        "size": "Graph size alone gives {:.0%} of the model's predictions.",
+        "composition": "Counting types, with no wiring, gives {:.0%} of the model's predictions.",
+    }
+    if moved >= _WELL_MIXED:
+        findings["rewire"] = "Shuffling the edges keeps {:.0%} of the model's predictions."
+    for probe, finding in findings.items():
         if explains_all(fidelity[probe], baseline):
             return finding.format(fidelity[probe])
     best = max(_GUESSES, key=lambda probe: fidelity[probe] or 0)
+    if (fidelity[best] or 0) - baseline <= _LITTLE * (1 - baseline):
+        return "Neither graph size nor counting types explains the model's predictions."
     return (
-        f"No shortcut explains the model. {_GUESSES[best]} gives {fidelity[best]:.0%} of its "
-        f"predictions, against {baseline:.0%} for a constant guess."
+        f"{_GUESSES[best]} gives {fidelity[best]:.0%} of the model's predictions, against "
+        f"{baseline:.0%} for a constant guess."
     )

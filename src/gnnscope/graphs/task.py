@@ -1,6 +1,8 @@
 """The model's task: what its outputs mean, and which of them a `target` names."""
 
+import operator
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -63,7 +65,7 @@ class Task:
     def tie(self, a: Any, b: Any) -> tuple[ClassGoal, ClassGoal, TieGoal]:
         if not self.readout.is_single_label:
             raise InputError(
-                f"boundary() needs classes that exclude each other, not mode={self.readout.mode!r}. "
+                f"boundary() needs classes that exclude each other, not {self.readout.mode!r}. "
                 "For a regression, ask prototypes() for a narrow range."
             )
         first, second = self.goal(a), self.goal(b)
@@ -108,8 +110,9 @@ class Task:
 def _index(wanted: Any, names: tuple[str, ...], what: str) -> int:
     if isinstance(wanted, str) and wanted in names:
         return names.index(wanted)
-    if hasattr(wanted, "__index__") and 0 <= int(wanted) < len(names):
-        return int(wanted)
+    with suppress(TypeError):
+        if 0 <= operator.index(wanted) < len(names):
+            return operator.index(wanted)
     raise InputError(
         f"Unknown {what} {wanted!r}: give a name, or a number from 0 to {len(names) - 1}. "
         f"{near_matches(wanted, names)}"

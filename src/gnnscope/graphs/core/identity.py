@@ -84,12 +84,12 @@ class Catalogue:
             catalogue._entries.setdefault(key, []).append(_Entry(graphs, index))
         return catalogue
 
-    def holds(self, graphs: GraphSet, prints: ndarray, exact: bool = True) -> ndarray:
-        """With `exact` off, a graph that merely shares a fingerprint counts as held."""
+    def holds(self, graphs: GraphSet, prints: ndarray, exact: ndarray | None = None) -> ndarray:
+        """Where `exact` is false, a graph that merely shares a fingerprint counts as held."""
         held = [self._holds(graphs, i, key, exact) for i, key in enumerate(prints.tolist())]
         return np.array(held, bool)
 
-    def add(self, graphs: GraphSet, prints: ndarray, exact: bool = True) -> ndarray:
+    def add(self, graphs: GraphSet, prints: ndarray, exact: ndarray | None = None) -> ndarray:
         """Add the graphs in order, and return which of them were new."""
         new = np.zeros(len(graphs), bool)
         for index, key in enumerate(prints.tolist()):
@@ -98,8 +98,10 @@ class Catalogue:
                 new[index] = True
         return new
 
-    def _holds(self, graphs: GraphSet, index: int, key: int, exact: bool) -> bool:
+    def _holds(self, graphs: GraphSet, index: int, key: int, exact: ndarray | None) -> bool:
         if key not in self._entries:
             return False
+        if exact is not None and not exact[index]:
+            return True
         asked = _Entry(graphs, index)
-        return not exact or any(_same(asked, entry) for entry in self._entries[key])
+        return any(_same(asked, entry) for entry in self._entries[key])

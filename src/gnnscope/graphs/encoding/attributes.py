@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from gnnscope.graphs.core.arrays import spread
 from gnnscope.graphs.encoding.inputs import collate
 from gnnscope.model.runner import close
 
@@ -19,10 +18,10 @@ NODES, EDGES, GRAPH, OTHER = "nodes", "edges", "graph", "other"
 class Probe:
     """Learns what the model reads by taking attributes away from a few graphs."""
 
-    def __init__(self, graphs: list[Data], scores: Callable[[Batch], Tensor], most: int) -> None:
-        self._sample = [graphs[i] for i in spread(len(graphs), min(most, 12))]
+    def __init__(self, sample: list[Data], scores: Callable[[Batch], Tensor]) -> None:
+        self._sample = sample
         self._scores = scores
-        keys = set(graphs[0].keys()) - {"edge_index", "num_nodes", "batch", "ptr"}
+        keys = set(sample[0].keys()) - {"edge_index", "num_nodes", "batch", "ptr"}
         self._extras = sorted(key for key in keys - set(FEATURES) if self._can_collate(key))
         self._keys = {*self._extras, *keys.intersection(FEATURES)}
         self.batch = collate(self._sample, self._keys)

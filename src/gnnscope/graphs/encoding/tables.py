@@ -26,8 +26,9 @@ class Tables:
 
 
 def read_tables(graphs: list[Data], keys: Collection[str]) -> Tables:
+    stores = [graph.to_dict() for graph in graphs]  # much faster to read than a Data
     sizes = np.array([graph.num_nodes for graph in graphs])
-    indices = [graph.edge_index for graph in graphs]
+    indices = [store["edge_index"] for store in stores]
     edge_counts = np.array([index.shape[1] for index in indices])
     local = stack("edge_index", indices, dim=1)
     if local.is_floating_point():
@@ -41,7 +42,7 @@ def read_tables(graphs: list[Data], keys: Collection[str]) -> Tables:
         )
     nodes, edges, loose = {}, {}, {}
     for key in sorted(keys, key=lambda key: (key not in attributes.FEATURES, key)):
-        values = [getattr(graph, key, None) for graph in graphs]
+        values = [store.get(key) for store in stores]
         if missing := [i for i, value in enumerate(values) if value is None]:
             if len(missing) == len(graphs):
                 continue
@@ -61,7 +62,7 @@ def read_tables(graphs: list[Data], keys: Collection[str]) -> Tables:
 
 
 def _check_rows(key: str, values: list[Tensor], wanted: ndarray) -> None:
-    rows = np.array([np.shape(value)[0] if np.ndim(value) else -1 for value in values])
+    rows = np.array([(*np.shape(value), -1)[0] for value in values])
     if len(wrong := np.flatnonzero(rows != wanted)):
         graph, unit = wrong[0], "nodes" if key == "x" else "edges"
         raise InputError(
@@ -100,9 +101,9 @@ class Pairing:
         up = up[np.lexsort((types[up], u[up] * node_count + v[up]))]
         down = down[np.lexsort((types[down], v[down] * node_count + u[down]))]
         pairs = [(u[up], v[down]), (v[up], u[down]), (types[up], types[down])]
-        if not all(np.array_equal(a, b) for a, b in pairs):
-            kept = np.sort(np.concatenate([up, down, loops]))
-            return cls(True, kept, kept, own)
-        forward, backward = np.concatenate([up, loops]), np.concatenate([down, loops])
-        order = np.argsort(forward, kind="stable")
-        return cls(False, forward[order], backward[order], own)
+        directed = not all(np.array_equal(a, b) for a, b in pairs)
+        forward = np.concatenate([up, loops, down] if directed else [up, loops])
+        backward = forward if directed else np.concatenate([down, loops])
+        # Sorted, so that no result depends on the order in which the user lists the edges.
+        order = np.argsort(u[forward] * node_count + v[forward], kind="stable")
+        return cls(directed, forward[order], backward[order], own)

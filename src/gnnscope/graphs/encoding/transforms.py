@@ -19,6 +19,7 @@ from gnnscope.model.isolation import RandomState
 
 Transform = Callable[[Data], Data]
 _WIDE = ("x", "edge_attr")
+_COLUMNS_TRIED = 32
 
 
 @dataclass(frozen=True)
@@ -103,19 +104,32 @@ def _described(finished: list[Data], raw: list[Data], change: Transform, given: 
 
 
 def _overwritten(transform: Transform, sample: list[Data], key: str) -> np.ndarray:
-    """The columns that the transform puts right after the rows have been mixed up."""
+    """The columns that the transform puts right after their values have been mixed up."""
     values = torch.cat([graph[key] for graph in sample])
+    table = values.reshape(len(values), _width(sample[0], key))
     order = torch.from_numpy(np.random.default_rng(0).permutation(len(values)))
-    pieces = values[order].split([len(graph[key]) for graph in sample])
-    mixed = [copy.copy(g).update({key: piece}) for g, piece in zip(sample, pieces, strict=True)]
-    try:
-        restored = torch.cat([graph[key] for graph in apply(transform, mixed)])
-    except Exception:  # a transform may insist on valid molecules, say
-        return np.zeros(0, np.int64)
-    if restored.shape != values.shape or values.numel() == 0:
-        return np.zeros(0, np.int64)
-    agrees = torch.isclose(restored.double(), values.double(), atol=1e-5)
-    return np.flatnonzero(agrees.view(len(values), -1).all(0).cpu().numpy())
+    counts = [len(graph[key]) for graph in sample]
+
+    def restored(columns: list[int]) -> list[int]:
+        mixed = table.clone()
+        mixed[:, columns] = table[order][:, columns]
+        pieces = zip(sample, mixed.view(values.shape).split(counts), strict=True)
+        try:
+            results = apply(transform, (copy.copy(g).update({key: piece}) for g, piece in pieces))
+            after = torch.cat([graph[key] for graph in results]).view(table.shape)
+        except Exception:  # it changes the shape, or insists on valid rows
+            return []
+        return [column for column in columns if _equal_columns(after, table)[column]]
+
+    varying = (table != table[:1]).any(0).nonzero().ravel().tolist()
+    found = restored(varying)
+    # A column that is computed from other columns shows only while those are intact.
+    found += [c for c in varying[-_COLUMNS_TRIED:] if c not in found and restored([c])]
+    return (
+        np.array(found, np.int64)
+        if len(found) < len(varying)
+        else np.arange(table.shape[1] * bool(found))
+    )
 
 
 def _ways_to_strip(sample: list[Data], transform: Transform) -> list[Transform]:

@@ -89,6 +89,8 @@ class Search:
         self._domain, self._session, self._goal, self._rng = domain, session, goal, rng
         self._proposer, self._n = proposer, n
         self._balance = Balance(domain.real.take(like[spread(len(like), 5000)]), n)
+        if len(proposer.founders) < 10:  # too few for each to supply only a tenth
+            self._balance.quota = -(-n // len(proposer.founders))
         others = fitting(domain.real, rng.permutation(len(domain.real)), 400)
         known = np.union1d(proposer.founders, others)
         features = domain.describe(domain.real.take(known))
@@ -109,13 +111,16 @@ class Search:
             if (affordable := self._session.left - reserve) <= 0:
                 break
             chosen = self._choose(affordable)
+            needed = self._needed
             if len(chosen):
                 passed += self._ask(chosen)
                 tried += len(chosen)
             is_dry = len(self._pool) < 20 and len(chosen) < min(self._needed, 4)
+            # The later licences cost realism, so any progress is better.
+            is_dry &= proposer.licence < Licence.ANY_SIZE or needed == self._needed
             dry_rounds = dry_rounds + 1 if is_dry or not len(chosen) else 0
             is_stuck = tried >= max(100, 2 * self._n) and passed < 0.03 * tried
-            if dry_rounds >= _DRY_ROUNDS or (is_stuck and proposer.licence < Licence.ANY_PATTERN):
+            if dry_rounds >= _DRY_ROUNDS or (is_stuck and proposer.licence < Licence.ANY_SOURCE):
                 proposer.licence = Licence(proposer.licence + 1)
                 self._balance.holds_types = proposer.licence < Licence.ANY_MIX
                 if proposer.licence == Licence.ANY_SOURCE:
@@ -188,7 +193,7 @@ class Search:
         ]
         chosen = NO_ITEMS
         for ids, most in tiers:
-            enough = int(np.searchsorted(passes[ids].cumsum(), self._needed)) + 1
+            enough = int(np.searchsorted(passes[ids].cumsum(), 1.1 * self._needed + 1)) + 1
             if len(chosen) < (count := min(most, limit, enough, len(ids))):
                 columns = (priority, pool.deviations, pool.sources, passes)
                 chosen = ids[self._balance.choose(*(column[ids] for column in columns), count)]
@@ -200,7 +205,6 @@ class Search:
     def _ask(self, chosen: _Pool) -> int:
         goal, answers = self._goal, self._session.ask(chosen.graphs)
         margins, passed = goal.margin(answers), goal.accepts(answers)
-        self._surrogate.learn(chosen.features, margins)
         self._asked += len(chosen)
         self._misses += int((~goal.is_member(answers)).sum())
         kept = np.flatnonzero(passed)[: self._needed]
@@ -208,6 +212,7 @@ class Search:
         self._answers.append(answers.take(kept))
         self._needed -= len(kept)
         self._balance.keep(chosen.deviations[kept], chosen.sources[kept])
+        self._surrogate.learn(chosen.features, margins)
         miss = np.abs(margins - margins.clip(*goal.window))
         if self._rivals is not None and (clearance := goal.clearance(answers)) is not None:
             self._rivals.learn(chosen.features, clearance)

@@ -1,6 +1,5 @@
 """From a target to its motifs: gather leads, test them, and write up the result."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +11,14 @@ from torch_geometric.data import Data
 from gnnscope.errors import ModelError
 from gnnscope.graphs import shortcuts
 from gnnscope.graphs.core.arrays import rank_in_group, share, spread
-from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
+from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.generators.proposals import fitting
 from gnnscope.graphs.goals import Goal
+from gnnscope.graphs.motifs.leads import gather_leads
 from gnnscope.graphs.motifs.matching import count
-from gnnscope.graphs.motifs.mining import Lead, mine
 from gnnscope.graphs.motifs.naming import motif_text
 from gnnscope.graphs.motifs.pattern import Pattern
-from gnnscope.graphs.motifs.reduction import Reduction, reduce_graphs
 from gnnscope.graphs.motifs.rule import Rule
 from gnnscope.graphs.motifs.selection import Selection
 from gnnscope.graphs.motifs.trials import Arm, Evidence, Lab
@@ -30,14 +28,18 @@ from gnnscope.graphs.results import ANY, Motifs, Sketch
 MAX_QUERIES = 4500
 _STUDIED = 300  # graphs inside the target, and as many outside, that are searched and edited
 _HELD_OUT = 0.3
-_REDUCED = 10  # graphs on each side
-_FROM_REDUCTION, _FROM_MINING = 10, 18
 _COLUMNS = {
-    "name": str, "motif": str, "effect": float, "effect_low": float, "effect_high": float,
-    "support": float, "support_elsewhere": float, "cause": bool, "verdict": str,
-    "break_effect": float, "add_effect": float, "nodes": int, "edges": int, "trials": int,
-    "realistic": float,
-}  # fmt: skip
+    **dict.fromkeys(["name", "motif"], str),
+    **dict.fromkeys(["effect", "effect_low", "effect_high", "support", "support_elsewhere"], float),
+    "cause": bool,
+    "verdict": str,
+    **dict.fromkeys(["break_effect", "add_effect", "realistic"], float),
+    **dict.fromkeys(["nodes", "edges", "edits", "trials"], int),
+}
+_SIZE_ONLY = (
+    "The model goes by the size of the graph alone: with random edges and types, but as many of "
+    "each, its answers stay the same. There is no motif."
+)
 
 
 class Discovery:
@@ -45,14 +47,15 @@ class Discovery:
         self._domain, self._session, self._goal, self._seed = domain, session, goal, seed
         self._rng = rng = np.random.default_rng(seed)
         self._real, self._is_member = real, goal.is_member(real)
-        self._notes: list[str] = []
         # Each side gives up the same share, so that a small class is not left out of either part.
         order = rng.permutation(len(domain.real))
         side = 1 * self._is_member[order]
         rank = rank_in_group(side)
         held = rank < np.floor(_HELD_OUT * np.bincount(side, minlength=2))[side]
         self._held_out, self._training = order[held], order[~held]
-        sides = [self._training[self._is_member[self._training] == inside] for inside in (0, 1)]
+        # Nothing below depends on which side is the target, so two classes get mirror images.
+        like_first = self._is_member[self._training] == self._is_member[0]
+        sides = [self._training[like_first], self._training[~like_first]]
         self._studied = np.concatenate(
             [fitting(domain.real, ids, _STUDIED, 8, 60_000) for ids in sides]
         )
@@ -62,28 +65,18 @@ class Discovery:
 
     def run(self) -> Motifs:
         if self._is_member.all():
-            self._notes.append(
-                f"The model says {self._goal.name!r} for every graph, so there is nothing to contrast."
-            )
-            return self._result([])
+            return self._result([], f"The model says {self._goal.name!r} for every graph.")
         if self._ignores_content():
-            self._notes.append(
-                "The model goes by the size of the graph alone: with random edges and types, but as many of each, its answers stay the same. There is no motif."
-            )
-            return self._result([])
-        selection = Selection(self._lab, self._session)
-        found = selection.run(self._leads())
+            return self._result([], _SIZE_ONLY)
+        selection = Selection(self._lab)
+        found = selection.run(gather_leads(self._lab, self._rng))
+        notes = []
         if selection.cut_short:
-            self._notes.append(
-                f"The budget of max_queries={self._session.budget} cut the search short."
-            )
-        if any(evidence.is_cause for evidence in found):
-            return self._result(sorted(found, key=lambda e: (not e.is_cause, -abs(e.effect))))
-        self._notes.append(
-            "No motif was found whose adding or breaking moves the model. "
-            + self._other_explanation()
-        )
-        return self._result([])
+            notes.append(f"The budget of max_queries={self._session.budget} cut the search short.")
+        if not any(evidence.is_cause for evidence in found):
+            nothing = "No motif was found whose adding or breaking moves the model."
+            return self._result([], *notes, f"{nothing} {self._other_explanation()}")
+        return self._result(sorted(found, key=lambda e: (not e.is_cause, -abs(e.effect))), *notes)
 
     def _ignores_content(self) -> bool:
         rng, lab = self._rng, self._lab
@@ -109,42 +102,9 @@ class Discovery:
         fidelity = shortcuts.size_fidelity(self._domain.real.sizes[ids], decisions, folds)
         if shortcuts.explains_all(fidelity, max(decisions.mean(), 1 - decisions.mean())):
             return f"The size of the graph alone gives {fidelity:.0%} of its decisions."
-        return "It may rely on real-valued features or on something global: see shortcuts()."
+        return "It may rely on real-valued features or on something global."
 
-    def _leads(self) -> list[Lead]:
-        graphs, session = self._lab.graphs, self._session
-        sides = [graphs.take(~self._inside), graphs.take(self._inside)]
-        try:
-            reduced = reduce_graphs(
-                session, self._goal, sides, _REDUCED, session.left // 4, self._rng
-            )
-        except ModelError:  # not every model copes with isolated nodes
-            reduced = Reduction([], graphs.take(NO_ITEMS), np.zeros(0))
-        votes = Counter((piece.key, inside) for piece, inside in reduced.pieces)
-        pieces = {(piece.key, inside): piece for piece, inside in reduced.pieces}
-        ranked = sorted(votes, key=lambda key: (-votes[key], pieces[key].size))[:_FROM_REDUCTION]
-        leads = [Lead(pieces[key], 1.0 if key[1] else -1.0) for key in ranked]
-
-        some = fitting(
-            reduced.tried, self._rng.permutation(len(reduced.tried)), len(graphs) // 4, 0, 30_000
-        )
-        response = np.concatenate(
-            [self._goal.probability(self._real)[self._studied], reduced.probabilities[some]]
-        )
-        mined = mine(GraphSet.join([graphs, reduced.tried.take(some)]), response, len(graphs))
-        chosen: list[Lead] = []
-        for lead in mined:
-            # An extension is worth its queries only if it sets the classes apart better.
-            parts = [other for other in chosen if lead.pattern.contains(other.pattern)]
-            if (
-                (lead.pattern.key, lead.contrast >= 0) not in ranked
-                and len(parts) < 2
-                and len(chosen) < _FROM_MINING
-            ):
-                chosen.append(lead)
-        return leads + chosen
-
-    def _result(self, found: list[Evidence]) -> Motifs:
+    def _result(self, found: list[Evidence], *notes: str) -> Motifs:
         domain, is_member = self._domain, self._is_member
         counts = [count(evidence.pattern, domain.real) for evidence in found]
         rows = [
@@ -172,7 +132,7 @@ class Discovery:
             examples=[example for _, _, example in shown],
             legend=domain.legend,
             metrics=metrics,
-            notes=(*self._notes, *self._session.oracle.runner.notes),
+            notes=(*notes, *self._session.oracle.runner.notes),
             seed=self._seed,
             target=self._goal.name,
             rule=rule,
@@ -197,6 +157,7 @@ class Discovery:
             "add_effect": mean(evidence.added),
             "nodes": len(evidence.pattern.nodes),
             "edges": len(evidence.pattern.edges),
+            "edits": evidence.copies,
             "trials": sum(len(arm.hosts) for arm in evidence.arms),
             "realistic": share(np.concatenate([arm.realistic for arm in evidence.arms])),
         }

@@ -114,7 +114,7 @@ def _search(pattern: Pattern, graphs: GraphSet, allowance: int) -> tuple[Matches
 
 
 def embeddings(pattern: Pattern, graphs: GraphSet) -> Matches:
-    """A quick list of matches, for estimates: it may repeat some and, in dense graphs, miss some."""
+    """Quick matches, for estimates: some may repeat and, in dense graphs, some be missed."""
     return _search(pattern, graphs, _ALLOWANCES[0])[0]
 
 
@@ -141,11 +141,8 @@ def occurrences(pattern: Pattern, graphs: GraphSet) -> Matches:
             break
     if not parts:
         return _search(pattern, graphs, 1)[0]
-    return Matches(*(np.concatenate(column) for column in zip(*map(astuple_, parts), strict=True)))
-
-
-def astuple_(matches: Matches) -> tuple[ndarray, ndarray, ndarray]:
-    return matches.graph, matches.nodes, matches.edges
+    columns = zip(*((part.graph, part.nodes, part.edges) for part in parts), strict=True)
+    return Matches(*map(np.concatenate, columns))
 
 
 def count(pattern: Pattern, graphs: GraphSet) -> ndarray:

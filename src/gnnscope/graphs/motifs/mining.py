@@ -29,14 +29,15 @@ class Lead:
         return abs(self.contrast) - _SIZE_PRICE * self.pattern.size
 
 
-def _contrasts(counts: ndarray, response: ndarray) -> ndarray:
-    """For each row of `counts`, the stronger correlation: of presence, or of number."""
-    both = np.stack([counts > 0, np.log1p(counts)])
-    both -= both.mean(2, keepdims=True)
+def _contrasts(counts: ndarray, sizes: ndarray, response: ndarray) -> ndarray:
+    """For each row of `counts`, the strongest correlation: of presence, number or density."""
+    views = np.stack([counts > 0, np.log1p(counts), counts / sizes])
+    views -= views.mean(2, keepdims=True)
     centred = response - response.mean()
-    scale = np.sqrt((both**2).sum(2) * (centred @ centred)) + 1e-9
-    presence, number = np.einsum("abg,g->ab", both, centred) / scale
-    return np.where(np.abs(presence) >= np.abs(number), presence, number)
+    scale = np.sqrt((views**2).sum(2) * (centred**2).sum()) + 1e-9
+    # Rounded, so that equally good patterns tie, whichever of two classes is the target.
+    correlations = (np.einsum("abg,g->ab", views, centred) / scale).round(4)
+    return correlations[np.abs(correlations).argmax(0), np.arange(len(counts))]
 
 
 def _extensions(
@@ -66,8 +67,8 @@ def _extensions(
     rank = np.full(len(codes), len(common))
     rank[common] = np.arange(len(common))
     counts = histograms(rank[which], matches.graph[row][new], (len(common) + 1, len(graphs)))[:-1]
-    contrasts = np.abs(_contrasts(counts, response))
-    for i in np.argsort(-contrasts)[:_BEAM]:
+    contrasts = np.abs(_contrasts(counts, graphs.sizes, response))
+    for i in np.argsort(-contrasts, kind="stable")[:_BEAM]:
         child = pattern.grown(*map(int, np.unravel_index(codes[common[i]], shape)))
         yield float(contrasts[i]), Pattern.of(child.nodes, child.edges, stock)
 
@@ -81,7 +82,9 @@ def mine(graphs: GraphSet, response: ndarray, real: int) -> list[Lead]:
         counts = np.bincount(matches.graph, minlength=len(graphs))
         if np.count_nonzero(counts[:real]) < 2:
             return None
-        leads[pattern.key] = Lead(pattern, float(_contrasts(counts[None], response)[0]))
+        leads[pattern.key] = Lead(
+            pattern, float(_contrasts(counts[None], graphs.sizes, response)[0])
+        )
         return matches
 
     stock = graphs.stock

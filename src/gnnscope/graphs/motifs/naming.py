@@ -7,33 +7,42 @@ _BONDS = {"SINGLE": "-", "DOUBLE": "=", "TRIPLE": "#", "AROMATIC": ":"}
 
 
 def motif_text(pattern: Pattern, legend: Legend) -> str:
-    """Branches stand in brackets, `@1` marks the two ends of a ring, and `*` is any node."""
+    """In words where that is short. Else `*` is any node, and `@1` marks both ends of a ring."""
+    node_types, edge_types = set(pattern.nodes), {kind for *_, kind in pattern.edges}
+    node_name, count = legend.node_name(pattern.nodes[0]), len(pattern.edges)
+    if count == 0:
+        return f"{node_name} atom" if legend.atoms else f"node of type {node_name}"
+    shape = _shape(pattern)
+    if shape and node_types == {ANY} and len(edge_types) == 1:
+        kind = pattern.edges[0][2]
+        if kind == ANY:
+            return shape
+        name, unit = legend.edge_name(kind), "bond" if legend.atoms else "edge"
+        name = f"type-{name}" if name.isdigit() else name
+        return f"{name} {unit}" if count == 1 else f"{shape}, with {name} {unit}s"
+    if shape and edge_types == {ANY} and len(node_types) == 1 and count > 2:
+        return f"{shape}, all {node_name}" if legend.atoms else f"{shape}, all of type {node_name}"
+    return _line(pattern, legend)
+
+
+def _shape(pattern: Pattern) -> str | None:
     nodes, edges = len(pattern.nodes), len(pattern.edges)
     degrees = sorted(len(links) for links in pattern.links)
-    if nodes == 1:
-        name = legend.node_name(pattern.nodes[0])
-        return f"{name} atom" if legend.atoms else f"node of type {name}"
-    shape = None
-    if not pattern.directed and nodes >= 3:
-        if degrees == [2] * nodes:
-            shape = f"ring of {nodes}"
-        elif degrees == [nodes - 1] * nodes:
-            shape = f"clique of {nodes}"
-        elif edges == nodes - 1 == degrees[-1] >= 3:
-            shape = f"star with {edges} arms"
-    if shape and pattern.size == nodes + edges:
-        return shape
-    line = _line(pattern, legend)
-    return f"{shape}: {line}" if shape and not legend.atoms else line
+    if pattern.directed and edges > 1:
+        return None
+    if edges == nodes - 1 and degrees[-1] <= 2:
+        return f"chain of {nodes}"
+    if degrees == [2] * nodes:
+        return f"ring of {nodes}"
+    if degrees == [nodes - 1] * nodes:
+        return f"clique of {nodes}"
+    return f"star with {edges} arms" if edges == nodes - 1 == degrees[-1] else None
 
 
 def _link(legend: Legend, kind: int, outgoing: bool) -> str:
     if legend.bonds is not None:
-        return (
-            _BONDS.get(legend.bonds[kind if kind != ANY else 0], "~")
-            if kind != ANY or len(legend.bonds) == 1
-            else "~"
-        )
+        is_free = kind == ANY and len(legend.bonds) > 1
+        return "~" if is_free else _BONDS.get(legend.bonds[kind], "~")
     line = "-" if kind == ANY else f"-[{legend.edge_name(kind)}]-"
     if legend.directed:
         return f"{line}>" if outgoing else f"<{line}"

@@ -4,8 +4,9 @@ The graphs tried on the way differ in just the things that the real ones always 
 So they tell a cause from its companions, which no contrast between real graphs can.
 """
 
-from collections.abc import Generator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 from numpy import ndarray
@@ -43,13 +44,16 @@ class Blanks:
         )
 
 
-def _needed(items: ndarray, keep_one: bool = False) -> Generator[ndarray, bool, ndarray]:
-    """Yields sets of items to do without, and returns those that cannot be spared."""
+def _needed(
+    items: ndarray, without: Callable[[ndarray], GraphSet], keep_one: bool = False
+) -> Generator[GraphSet, bool, ndarray]:
+    """Yields the graph without more and more of the items, and returns those that must stay."""
     spared, pending = items[:0], [items]
     while pending:
         part = pending.pop()
         attempt = np.concatenate([spared, part])
-        if len(part) and not (keep_one and len(attempt) == len(items)) and (yield attempt):
+        is_allowed = len(part) > 0 and not (keep_one and len(attempt) == len(items))
+        if is_allowed and (yield without(attempt)):
             spared = attempt
         elif len(part) > 1:
             pending += np.array_split(part, 2)
@@ -78,20 +82,9 @@ def _reduce(graph: GraphSet, blanks: Blanks, rng: np.random.Generator) -> Trials
             edges=_blanked(graph.edge_rows, edges, stock.edge_type, blanks.edges)
         )
 
-    def needed(
-        items: ndarray, without, keep_one: bool = False
-    ) -> Generator[GraphSet, bool, ndarray]:  # type: ignore[no-untyped-def]
-        search = _needed(rng.permutation(items), keep_one)
-        try:
-            attempt = next(search)
-            while True:
-                attempt = search.send((yield without(attempt)))
-        except StopIteration as done:
-            return done.value
-
     # One edge always stays, because not every model can take a batch that has none.
-    edges = np.arange(len(graph.ends))
-    graph = without_edges(np.setdiff1d(edges, (yield from needed(edges, without_edges, True))))
+    edges = rng.permutation(len(graph.ends))
+    graph = without_edges(np.setdiff1d(edges, (yield from _needed(edges, without_edges, True))))
     node_types, edge_types = np.full(len(graph.node_rows), ANY), np.full(len(graph.ends), ANY)
     if len(blanks.nodes) > 1:
         is_blank = graph.node_types == stock.node_type[blanks.nodes[0]]
@@ -100,11 +93,11 @@ def _reduce(graph: GraphSet, blanks: Blanks, rng: np.random.Generator) -> Trials
             np.flatnonzero(graph.degrees),
         )
         for nodes in (loose, linked):
-            typed = yield from needed(nodes, without_node_types)
+            typed = yield from _needed(rng.permutation(nodes), without_node_types)
             node_types[typed] = graph.node_types[typed]
             graph = without_node_types(np.setdiff1d(nodes, typed))
     if len(blanks.edges) > 1:
-        typed = yield from needed(np.arange(len(graph.ends)), without_edge_types)
+        typed = yield from _needed(rng.permutation(len(graph.ends)), without_edge_types)
         edge_types[typed] = graph.edge_types[typed]
     return _pieces(graph, node_types, edge_types)
 
@@ -134,33 +127,35 @@ class Reduction:
 def reduce_graphs(
     session: Session,
     goal: Goal,
-    sides: list[GraphSet],
+    graphs: GraphSet,
+    is_member: ndarray,
     hosts: int,
-    budget: int,
     rng: np.random.Generator,
 ) -> Reduction:
-    """Reduce up to `hosts` graphs of each of the `sides`: outside the target, then inside."""
-    running: list[tuple[Trials, bool]] = []
-    for inside, side in enumerate(sides):
-        blanks = Blanks.against(side, sides[1 - inside])
+    """Reduce up to `hosts` graphs inside the target and outside, on a quarter of the budget."""
+    queues = []
+    for inside in (bool(is_member[0]), not is_member[0]):
+        side = graphs.take(is_member == inside)
+        blanks = Blanks.against(side, graphs.take(is_member != inside))
         smaller_half = np.argsort(side.bulk, kind="stable")[: max(hosts, len(side) // 2)]
-        for host in rng.permutation(smaller_half)[:hosts]:
-            running.append((_reduce(side.take(np.array([host])), blanks, rng), bool(inside)))
-    pieces, tried, probabilities = [], [sides[0].take(NO_ITEMS)], [np.zeros(0)]
+        chosen = rng.permutation(smaller_half)[:hosts, None]
+        queues.append([(_reduce(side.take(host), blanks, rng), inside) for host in chosen])
+    running = [item for pair in zip_longest(*queues) for item in pair if item]
+    pieces, tried, probabilities = [], [graphs.take(NO_ITEMS)], [np.zeros(0)]
     held: list = [None] * len(running)
-    limit = session.spent + budget
+    limit = session.spent + session.left // 4
     while running:
-        asking, graphs = [], []
+        asking, attempts = [], []
         for (trials, inside), answer in zip(running, held, strict=True):
             try:
-                graphs.append(trials.send(answer))
+                attempts.append(trials.send(answer))
                 asking.append((trials, inside))
             except StopIteration as done:
                 pieces += [(piece, inside) for piece in done.value]
         # As the budget runs low, a few finished reductions are worth more than many begun.
         running = asking[: min(len(asking), -(-(limit - session.spent) // 20))]
         if running:
-            tried.append(GraphSet.join(graphs[: len(running)]))
+            tried.append(GraphSet.join(attempts[: len(running)]))
             answers = session.ask(tried[-1])
             probabilities.append(goal.probability(answers))
             held = (goal.is_member(answers) == [inside for _, inside in running]).tolist()

@@ -37,7 +37,7 @@ class Rule:
 
     def text(self, target: str, names: list[str]) -> str:
         if not self.clauses or not all(self.clauses):
-            return f"The motifs alone suggest {target!r} for {'every' if self.clauses else 'no'} graph."
+            return f"No short rule over these motifs predicts {target!r} better than a constant."
 
         def phrase(column: int, threshold: float, above: bool) -> str:
             least, name = int(threshold) + 1, names[column]

@@ -1,50 +1,33 @@
 """Picks the causes among the leads: the strongest first, then each given those before it."""
 
-from dataclasses import dataclass, field
-
 from gnnscope.graphs.motifs.mining import Lead
 from gnnscope.graphs.motifs.pattern import Pattern
 from gnnscope.graphs.motifs.trials import LEAST_EFFECT, QUERIES_PER_TRIAL, Evidence, Lab
-from gnnscope.graphs.oracle import Session
+from gnnscope.graphs.results import ANY
 
 MAX_CAUSES, MAX_COMPANIONS = 5, 3
-_SCREENING, _CLOSER, _FINAL = 6, 14, 32  # trials
+_SCREENING, _CLOSER, _FINAL = 8, 20, 48  # trials
+_FEW_LEADS, _FEW_EDITS = 20, 4
 _KEPT_SHARE = 0.85  # a simpler motif is preferred if it keeps this much of the effect
 _SIMPLER_TRIED = 5
 _COMPANION_CONTRAST = 0.3
 
 
-def _standing(evidence: Evidence) -> float:
-    """Strength, discounted where it takes many edits: enough changes to anything move a model.
-
-    Of two motifs that act as each other's opposite, the one for the target is the plainer.
-    """
-    return (
-        evidence.strength * (1 if evidence.sign > 0 else _KEPT_SHARE) / max(1, evidence.copies / 4)
-    )
-
-
-@dataclass
 class Selection:
-    lab: Lab
-    session: Session
-    causes: list[Evidence] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self._reserve = min(
-            self.session.left // 3, (MAX_CAUSES + MAX_COMPANIONS) * _FINAL * QUERIES_PER_TRIAL
-        )
-        self._closer: dict[tuple[int, int, int], Evidence] = {}
+    def __init__(self, lab: Lab) -> None:
+        self.lab, self.session = lab, lab.session
+        self.causes: list[Evidence] = []
         self.cut_short = False
+        self._reserve = self.session.left // 4  # for the last measurement
+        self._closer: dict[tuple[int, int, int], Evidence] = {}
 
     def run(self, leads: list[Lead]) -> list[Evidence]:
-        """Causes and companions, measured afresh so that having been picked does not flatter them."""
+        """Causes and companions, measured afresh, so that being picked does not flatter them."""
         affordable = (self.session.left - self._reserve) // (2 * _SCREENING * QUERIES_PER_TRIAL)
-        screened = [
-            self.lab.test(lead.pattern, _sign(lead), _SCREENING, []) for lead in leads[:affordable]
-        ]
-        self.cut_short = affordable < len(leads)
-        self._find_causes(screened)
+        tests = [self.lab.test(x.pattern, _sign(x), _SCREENING, []) for x in leads[:affordable]]
+        self.cut_short = affordable < min(len(leads), _FEW_LEADS)
+        # What goes with a class may yet speak against it, once all else is held fixed.
+        self._find_causes([max(e, e.reversed(), key=self._standing) for e in tests])
         if not self.causes:
             return []
         rows = [(cause.pattern, cause.sign) for cause in self.causes] + self._companions(leads)
@@ -54,12 +37,24 @@ class Selection:
             for p, sign in rows
             if trials
         ]
-        # A cause that fails its last test is dropped. It is no companion: its effect was not near 0.
+        # A cause that fails this test is dropped, unless its effect now proves to be near 0.
         return [e for e in final if e.arms and (e.is_cause or abs(e.effect) < LEAST_EFFECT)]
 
     @property
     def _spared(self) -> list[Pattern]:
         return [cause.pattern for cause in self.causes]
+
+    def _standing(self, evidence: Evidence) -> float:
+        """Strength, with two corrections."""
+        pattern, stock, standing = evidence.pattern, self.lab.graphs.stock, evidence.strength
+        # Enough changes to something that is everywhere move any model.
+        if standing > 0 and self.lab.is_widespread(pattern):
+            standing /= max(1, evidence.copies / _FEW_EDITS)
+        # With two types, more of one is less of the other. The one for the target is plainer.
+        node_types, _, edge_types = pattern.arrays()
+        typed = [stock.node_type_count] * int((node_types != ANY).any())
+        typed += [stock.edge_type_count] * int((edge_types != ANY).any())
+        return standing * (0.7 if typed == [2] and evidence.sign < 0 else 1)
 
     def _look_closer(self, pattern: Pattern, sign: int) -> Evidence | None:
         """None once the budget is spent."""
@@ -74,7 +69,9 @@ class Selection:
     def _find_causes(self, queue: list[Evidence]) -> None:
         """Lazily greedy: a lead is measured again only when it is the best on older evidence."""
         while len(self.causes) < MAX_CAUSES:
-            queue = sorted((e for e in queue if e.strength >= self._bar(e.pattern)), key=_standing)
+            queue = sorted(
+                (e for e in queue if e.strength >= self._bar(e.pattern)), key=self._standing
+            )
             if not queue:
                 return
             best = queue.pop()
@@ -96,19 +93,25 @@ class Selection:
                 related.append(max(2 * LEAST_EFFECT, cause.strength / 2))
         return max(related, default=LEAST_EFFECT)
 
+    def _kept(self, evidence: Evidence) -> float:
+        """The standing that a simpler motif needs. The best of many noisy leads is overrated."""
+        noise = (evidence.interval[1] - evidence.interval[0]) / 4 / evidence.strength
+        return self._standing(evidence) * max(_KEPT_SHARE - noise, 0.7)
+
     def _simplest(self, best: Evidence, queue: list[Evidence]) -> Evidence:
-        bar = _KEPT_SHARE * _standing(best)
+        bar = self._kept(best)
         while True:
             pattern = best.pattern
             known = [
-                e.pattern for e in queue if _standing(e) >= bar and pattern.contains(e.pattern)
+                e.pattern for e in queue if self._standing(e) >= bar and pattern.contains(e.pattern)
             ]
             parts = [*sorted(known, key=lambda part: part.size), *pattern.simpler()]
-            parts = [p for p in parts if p.size < pattern.size and self._bar(p) <= best.strength]
+            parts = [p for p in parts if p.size < pattern.size and self.lab.is_testable(p)]
+            parts = [p for p in parts if self._bar(p) <= best.strength]
             for part in parts[:_SIMPLER_TRIED]:
                 evidence = self._look_closer(part, best.sign)
-                if evidence is not None and _standing(evidence) >= bar and evidence.is_cause:
-                    best, bar = evidence, max(bar, _KEPT_SHARE * _standing(evidence))
+                if evidence is not None and self._standing(evidence) >= bar and evidence.is_cause:
+                    best, bar = evidence, max(bar, self._kept(evidence))
                     break
             else:
                 return best

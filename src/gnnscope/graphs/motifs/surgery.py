@@ -1,11 +1,11 @@
-"""The edits of an intervention: break a motif, make the same edits elsewhere, graft it on."""
+"""The edits of an intervention: break a motif, or make the same edits elsewhere."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import Lottery, best_in_group, is_among, mix, owners, rank_in_group
+from gnnscope.graphs.core.arrays import Lottery, best_in_group, is_among, rank_in_group
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.identity import edge_terms
 from gnnscope.graphs.core.structure import find_bridges
@@ -43,17 +43,11 @@ def graph_of(graphs: GraphSet, places: ndarray) -> ndarray:
     return np.where(kinds == RETYPE, by_node, np.searchsorted(graphs.edge_ptr, items, "right")) - 1
 
 
-@dataclass(frozen=True)
-class Graft:
-    graphs: GraphSet
-    matches: Matches  # the copies that were added
-
-
 class Surgeon:
-    """Where there is a choice, an edit leaves each node with edges that the data has at its type."""
+    """Where it has a choice, it leaves each node with edges that the data has at its type."""
 
     def __init__(self, domain: Domain, rng: np.random.Generator) -> None:
-        self._grammar, self._rng, self._molecular = domain.grammar, rng, domain.is_molecular
+        self._grammar, self._rng = domain.grammar, rng
         self._donors = domain.grammar.sample
         self._by_sockets = Lottery(sockets(self._donors))
 
@@ -78,7 +72,7 @@ class Surgeon:
     def elsewhere(
         self, graphs: GraphSet, like: ndarray, avoided: ndarray
     ) -> tuple[ndarray, ndarray]:
-        """As many places of each kind as `like` has in each graph, and the graphs with too few edges."""
+        """In each graph, as many places of each kind as in `like`; and the graphs too small."""
         rng = self._rng
         nodes, edges = np.arange(len(graphs.node_rows)), np.arange(len(graphs.ends))
         places = np.concatenate(
@@ -135,15 +129,9 @@ class Surgeon:
         return rows
 
     def _one_of_each(self, types: ndarray, count: int) -> ndarray:
-        """For each of `count` rows, positions drawn at random, then some that cannot all share a type."""
+        """`count` rows of random positions, each ending with two of different types."""
         drawn = self._rng.integers(len(types), size=(count, _TRIES))
         return np.column_stack([drawn, np.tile([types.argmin(), types.argmax()], (count, 1))])
-
-    def _fits(self, graphs: GraphSet, nodes: ndarray, terms: ndarray) -> ndarray:
-        """Whether the data has a node like each of these with one more edge, given by its term."""
-        return is_among(
-            mix(graphs.node_types[nodes], sockets(graphs)[nodes] + terms), self._grammar.valences
-        )
 
     def _moved(self, graphs: GraphSet, edges: ndarray) -> tuple[ndarray, ndarray]:
         """Hang each bridge from another node on the side of its busier end, where there is one."""
@@ -163,104 +151,7 @@ class Surgeon:
         possible = (side(others) == side(left)) & (others != left) & (start < stop)
         possible &= others != ends[edges, 1 - end][:, None]
         terms = edge_terms(graphs, graphs.edge_types[edges])
-        fits = self._fits(graphs, others, np.where(end, *terms)[:, None])
+        fits = self._grammar.has_room(graphs, others, np.where(end, *terms)[:, None])
         best = (2 * possible + fits).argmax(1)
         ends[edges, end] = others[rows, best]
         return ends, possible[rows, best]
-
-    def graft(
-        self, hosts: GraphSet, pattern: Pattern, copies: int, source: GraphSet, real: Matches
-    ) -> Graft:
-        """Hang `copies` real occurrences on each host. Free types are filled in from the host."""
-        rng, (node_types, ends, edge_types) = self._rng, pattern.arrays()
-        owner = owners(np.full(len(hosts), copies))
-        real = real.take(rng.integers(len(real.graph), size=len(owner)))
-        size, rows = len(node_types), np.arange(len(owner))
-
-        def host_nodes(count: int) -> ndarray:
-            return hosts.node_ptr[owner, None] + rng.integers(
-                hosts.sizes[owner, None], size=(len(owner), count)
-            )
-
-        def host_edge_rows(count: int) -> ndarray:
-            pool = np.concatenate([hosts.edge_rows, self._donors.edge_rows[:1]])
-            counts = hosts.edge_counts[owner, None]
-            drawn = hosts.edge_ptr[owner, None] + rng.integers(
-                counts.clip(min=1), size=(len(owner), count)
-            )
-            return pool[np.where(counts > 0, drawn, -1)]
-
-        node_rows = np.where(
-            node_types == ANY, hosts.node_rows[host_nodes(size)], source.node_rows[real.nodes]
-        )
-        nodes = len(hosts.node_rows) + np.arange(len(owner) * size).reshape(-1, size)
-        added = {"add_nodes": (np.repeat(owner, size), node_rows.ravel())}
-        if len(self._donors.ends):
-            edge_rows = np.where(
-                edge_types == ANY, host_edge_rows(len(ends)), source.edge_rows[real.edges]
-            )
-            # By a leaf, if it has one: an edge at its centre would make a star a larger star.
-            degrees = np.array([len(links) for links in pattern.links])
-            port, link_rows = (
-                (degrees + rng.random((len(owner), size))).argmin(1),
-                host_edge_rows(1)[:, 0],
-            )
-            if self._molecular:
-                self._real_ports(source, real, port, link_rows)
-            anchors = host_nodes(_TRIES)
-            terms = edge_terms(hosts, hosts.stock.edge_type[link_rows])[1]
-            fits = self._fits(hosts, anchors, terms[:, None])
-            links = np.c_[anchors[rows, fits.argmax(1)], nodes[rows, port]]
-            leaves = self._make_room(hosts, owner, links, link_rows, ~fits.any(1))
-            new_ends = np.concatenate([nodes[:, ends].reshape(-1, 2), links])
-            added |= {
-                "drop_nodes": leaves,
-                "add_edges": (new_ends, np.concatenate([edge_rows.ravel(), link_rows])),
-            }
-        graphs = hosts.edited(**added)
-        # New nodes and edges come last in their graph, in the order given; the links come after.
-        nodes = (
-            graphs.node_ptr[owner + 1, None]
-            + (rows % copies - copies)[:, None] * size
-            + np.arange(size)
-        )
-        edges = (
-            graphs.edge_ptr[owner + 1, None]
-            - copies
-            + (rows % copies - copies)[:, None] * len(ends)
-        )
-        return Graft(graphs, Matches(owner, nodes, edges + np.arange(len(ends))))
-
-    def _real_ports(
-        self, source: GraphSet, real: Matches, port: ndarray, link_rows: ndarray
-    ) -> None:
-        """Attach each copy of a group as it was attached in its own molecule."""
-        flat, slots = source.adjacency.around(real.nodes.ravel())
-        row, near = np.divmod(flat, real.nodes.shape[1])
-        far = source.adjacency.neighbour[slots]
-        out = np.flatnonzero((real.nodes[row] != far[:, None]).all(1))
-        out = out[
-            best_in_group(row[out], (source.degrees[far[out]] > 1) + self._rng.random(len(out)))
-        ]
-        port[row[out]], link_rows[row[out]] = (
-            near[out],
-            source.edge_rows[source.adjacency.edge[slots[out]]],
-        )
-
-    def _make_room(
-        self, hosts: GraphSet, owner: ndarray, links: ndarray, link_rows: ndarray, full: ndarray
-    ) -> ndarray:
-        """Where no atom has a free bond, let the link replace a terminal atom. Returns those."""
-        degrees = hosts.degrees[hosts.ends]
-        twigs = np.flatnonzero((degrees.min(1) == 1) & (degrees.max(1) > 1) & self._molecular)
-        lottery = Lottery(mix(hosts.edge_graph[twigs], hosts.edge_types[twigs]))
-        drawn = lottery.draw(mix(owner, hosts.stock.edge_type[link_rows]), self._rng)
-        rows = np.flatnonzero(full & (drawn >= 0))
-        rows = rows[np.unique(drawn[rows], return_index=True)[1]]
-        edges = twigs[drawn[rows]]
-        inner = degrees[edges].argmax(1)
-        leaves = hosts.ends[edges, 1 - inner]
-        links[rows, 0] = hosts.ends[edges, inner]
-        stranded = np.isin(links[:, 0], leaves)  # another link had chosen a replaced atom
-        links[stranded, 0] = hosts.adjacency.neighbour[hosts.adjacency.ptr[links[stranded, 0]]]
-        return leaves

@@ -1,7 +1,7 @@
-"""Measures a pattern's effect: break it where it is, add it where it is not, each with a control."""
+"""Measures a pattern's effect: breaks it where it is and adds it where not, with controls."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,8 @@ from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.structure import component_counts
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.goals import Goal
-from gnnscope.graphs.motifs.matching import Matches, count, occurrences
+from gnnscope.graphs.motifs.grafting import Grafter
+from gnnscope.graphs.motifs.matching import Matches, count, embeddings, occurrences
 from gnnscope.graphs.motifs.pattern import Pattern
 from gnnscope.graphs.motifs.surgery import MAX_EDITS, Surgeon, graph_of, places_of
 from gnnscope.graphs.oracle import Session
@@ -64,6 +65,10 @@ class Evidence:
         ]
         return float(np.mean(parts)) if parts else -np.inf
 
+    def reversed(self) -> "Evidence":
+        """The same trials, read as a test of the opposite direction."""
+        return replace(self, sign=-self.sign)
+
     @property
     def interval(self) -> tuple[float, float]:
         """95%, from Student's t. Trials that start from the same real graph count as one."""
@@ -109,9 +114,9 @@ class Lab:
         is_member: ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self._domain, self._session, self._goal, self._rng = domain, session, goal, rng
-        self.graphs, self._probability, self._is_member = graphs, probability, is_member
-        self._surgeon = Surgeon(domain, rng)
+        self._domain, self.session, self.goal, self._rng = domain, session, goal, rng
+        self.graphs, self.probability, self.is_member = graphs, probability, is_member
+        self._surgeon, self._grafter = Surgeon(domain, rng), Grafter(domain, graphs, rng)
         self._matches: dict[Pattern, Matches] = {}
 
     def matches(self, pattern: Pattern) -> Matches:
@@ -122,10 +127,25 @@ class Lab:
     def counts(self, pattern: Pattern) -> ndarray:
         return np.bincount(self.matches(pattern).graph, minlength=len(self.graphs))
 
+    def is_widespread(self, pattern: Pattern) -> bool:
+        """Whether most graphs on both sides hold it, so that only its number can matter."""
+        holds = self.counts(pattern) > 0
+        return bool(min(holds[self.is_member].mean(), holds[~self.is_member].mean()) > 0.5)
+
+    def is_testable(self, pattern: Pattern) -> bool:
+        """Not too rare to try on several graphs, nor a tangle that no few edits can thin out."""
+        rough = np.bincount(embeddings(pattern, self.graphs).graph, minlength=len(self.graphs))
+        crowds = [
+            np.median(rough[side] / self.graphs.sizes[side])
+            for side in (self.is_member, ~self.is_member)
+        ]
+        is_tangle = len(pattern.edges) > 1 and min(crowds) > 1
+        return not is_tangle and np.count_nonzero(rough) >= min(_FEWEST_TRIALS, len(rough) / 4)
+
     def contrast(self, pattern: Pattern) -> float:
         """The share of the target's graphs that hold it, less the share of the others."""
         holds = self.counts(pattern) > 0
-        return float(holds[self._is_member].mean() - holds[~self._is_member].mean())
+        return float(holds[self.is_member].mean() - holds[~self.is_member].mean())
 
     def overlap(self, pattern: Pattern, others: Sequence[Pattern]) -> tuple[float, float]:
         """The share of its occurrences that touch those of the others, and that lie within them."""
@@ -134,7 +154,7 @@ class Lab:
 
     def test(self, pattern: Pattern, sign: int, trials: int, spared: Sequence[Pattern]) -> Evidence:
         """The `spared` patterns occur equally often in each graph and in its control."""
-        counts, favoured = self.counts(pattern), self._is_member == (sign > 0)
+        counts, favoured = self.counts(pattern), self.is_member == (sign > 0)
         holders = np.flatnonzero(favoured & (counts > 0))
         if len(holders) == 0:
             return Evidence(pattern, sign, _NO_TRIALS, _NO_TRIALS)
@@ -149,7 +169,7 @@ class Lab:
         )
         graphs = GraphSet.join([self.graphs.take(lackers), breaks.treated.take(restored)])
         hosts = np.concatenate([lackers, breaks.hosts[restored]])
-        before = np.concatenate([self._probability[lackers], after[restored]])
+        before = np.concatenate([self.probability[lackers], after[restored]])
         additions = self._add(pattern, copies, graphs, hosts, before, spared)
         return Evidence(pattern, sign, broken, self._measure(additions, 1)[0], copies)
 
@@ -178,7 +198,7 @@ class Lab:
         good[crowded] = False
         copies = int(np.clip(np.ceil(np.quantile(edits, 0.7)), 1, MAX_EDITS))
         return self._best(
-            graphs, treated, control, good, ids, self._probability[ids], spared
+            graphs, treated, control, good, ids, self.probability[ids], spared
         ), copies
 
     def _add(
@@ -193,15 +213,13 @@ class Lab:
         """The control gets the same graft, with each copy spoiled by one edit."""
         ids = np.repeat(np.arange(len(graphs)), _ATTEMPTS)
         graphs = graphs.take(ids)
-        graft = self._surgeon.graft(graphs, pattern, copies, self.graphs, self.matches(pattern))
-        own = places_of(pattern, graft.matches)
-        kept = _places(spared, partial(occurrences, graphs=graft.graphs))
-        places = self._surgeon.breaking(len(ids), graft.matches.graph, own, kept)[0]
-        control = self._surgeon.apply(graft.graphs, places)
-        more, fewer = np.split(count(pattern, GraphSet.join([graft.graphs, control])), 2)
-        return self._best(
-            graphs, graft.graphs, control, more > fewer, hosts[ids], before[ids], spared
-        )
+        treated, added = self._grafter.graft(graphs, pattern, copies, self.matches(pattern))
+        own = places_of(pattern, added)
+        kept = _places(spared, partial(occurrences, graphs=treated))
+        places = self._surgeon.breaking(len(ids), added.graph, own, kept)[0]
+        control = self._surgeon.apply(treated, places)
+        more, fewer = np.split(count(pattern, GraphSet.join([treated, control])), 2)
+        return self._best(graphs, treated, control, more > fewer, hosts[ids], before[ids], spared)
 
     def _best(
         self,
@@ -231,7 +249,7 @@ class Lab:
         """The arm, and the probabilities of the treated graphs."""
         if len(edits.hosts) < _FEWEST_TRIALS:
             return _NO_TRIALS, np.zeros(0)
-        answers = self._session.ask(GraphSet.join([edits.treated, edits.control]))
-        treated, control = np.split(self._goal.probability(answers), 2)
+        answers = self.session.ask(GraphSet.join([edits.treated, edits.control]))
+        treated, control = np.split(self.goal.probability(answers), 2)
         changes = sign * (treated - control), sign * (treated - edits.before)
         return Arm(edits.hosts, *changes, edits.realistic), treated
