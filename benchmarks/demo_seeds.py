@@ -10,7 +10,7 @@ from gnnscope.demo.run import Demo
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("seeds", nargs="*", type=int, default=range(20))
+    arguments.add_argument("seeds", nargs="*", type=int, default=range(10))
     print("seed  accuracy  planted path changes  next full-length path changes")
     for seed in arguments.parse_args().seeds:
         with TemporaryDirectory() as cache:

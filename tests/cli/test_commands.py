@@ -3,6 +3,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import gnnscope as gs
@@ -35,6 +36,9 @@ def only_a_model():
 
 def needs(path):
     pass
+
+def interrupted():
+    raise KeyboardInterrupt
 
 def broken():
     return 1 / RATE
@@ -108,6 +112,28 @@ def test_path_options_reach_the_explainer(run):
     sets = gs.load(folder / "a.json").sets
     assert (sets.run["predictions"], sets.run["node_names"]) == (32, {"paper": "article"})
     assert sets.max_paths == 2 and sets.evaluations <= 5
+
+
+def test_a_scheduler_gives_the_same_ranking(run):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "protocol": "tcp", "scheduler_port": 0, "dashboard_address": None}
+    local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    folder = Path.cwd()
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, **local
+    ) as cluster:
+        options = ["--scheduler", cluster.scheduler_address, "--budget", "3", "-o", "a.json", "-q"]
+        assert run("explain", "mine.py:academic", *options)[0] == 0
+        assert cluster.scheduler.n_tasks > 0
+    expected = examples.path_explainer().rank().to_frame()
+    pd.testing.assert_frame_equal(gs.load(folder / "a.json").ranking.to_frame(), expected)
+
+
+def test_ctrl_c_leaves_the_earlier_page(run):
+    Path("report.html").write_text("earlier")
+    status, _, errors = run("explain", "mine.py:interrupted")
+    assert status == 130 and "Traceback" not in errors
+    assert Path("report.html").read_text() == "earlier"
 
 
 def test_a_model_that_the_script_pickled_whole_loads(run):

@@ -40,7 +40,9 @@ class Demo:
     def academic(self) -> Report:
         data = datasets.academic(seed=self.seed)
         title = "An HGT that tells an author's field"
-        report = self._explain_nodes(title, data, "author", datasets.ACADEMIC_CLASSES)
+        # A model that has never seen an edge missing is upset by any cut, planted or not.
+        recipe = {"epochs": 150, "drop_edges": 0.3}
+        report = self._explain_nodes(title, data, "author", datasets.ACADEMIC_CLASSES, **recipe)
         truth = f"only {datasets.PLANTED_PATH} leads to an author's label."
         return _with_truth(report, truth)
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.utils import dropout_edge
 from tqdm.auto import tqdm
 
 from gnnscope.demo.graph_models import GCN, NNConvNet
@@ -63,13 +64,24 @@ def train_graph_classifier(
 
 
 def train_node_classifier(
-    model: LayeredModel, data: HeteroData, epochs: int = 100, seed: int = 0, progress: bool = False
+    model: LayeredModel,
+    data: HeteroData,
+    epochs: int = 100,
+    seed: int = 0,
+    progress: bool = False,
+    drop_edges: float = 0.0,
 ) -> nn.Module:
-    """Train `model` in place on its target's `train_mask`, and return it in eval mode."""
+    """Train `model` in place on its target's `train_mask`, and return it in eval mode.
+
+    `drop_edges` is the share of edges to leave out at random in each epoch.
+    """
     nodes = data[model.target]
 
     def losses() -> Iterator[Tensor]:
-        scores = model(data.x_dict, data.edge_index_dict)
+        edges = {
+            kind: dropout_edge(index, drop_edges)[0] for kind, index in data.edge_index_dict.items()
+        }
+        scores = model(data.x_dict, edges)
         yield F.cross_entropy(scores[nodes.train_mask], nodes.y[nodes.train_mask])
 
     return _fit(model, losses, 0.005, epochs, seed, progress)
