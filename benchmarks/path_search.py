@@ -71,7 +71,9 @@ class Planted(nn.Module):
 
 def search_gap(seed, min_sparsity=0.0):
     """The number of allowed sets, the exhaustive best fidelity, and that at a tenth of the cost."""
-    data = random_graph(2, 10, 200, 5, seed)
+    data = random_graph(2, 10, 200, 8, seed)
+    for n, store in enumerate(data.edge_stores):  # so that a limit on sparsity favours some paths
+        store.edge_index = store.edge_index[:, : 700 + 100 * n]
     ex = gs.PathExplainer(Planted(data, seed), data, "t0", progress=False)
     paths = [path for path in ex.paths() if len(path) == 2] if seed % 2 else None
     full = ex.search(4, min_sparsity, paths=paths, budget=100_000)
@@ -128,7 +130,7 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     for seed in range(*options.seeds):
         if options.job == "search":
-            sets, best, found = search_gap(seed, min_sparsity=0.86 if seed % 3 == 2 else 0.0)
+            sets, best, found = search_gap(seed, min_sparsity=0.84 if seed % 3 == 2 else 0.0)
             print(
                 f"seed {seed}: {sets} sets, best fidelity {best:.3f}, found {found:.3f}", flush=True
             )

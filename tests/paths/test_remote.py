@@ -84,7 +84,8 @@ class Own(gnn.MessagePassing):
 
 model, data = zoo.Chain(Own), zoo.plain_graph()
 with distributed.Client({client.scheduler.address!r}) as client:
-    assert gs.PathExplainer(model, data, client=client).rank() == gs.PathExplainer(model, data).rank()
+    spread = gs.PathExplainer(model, data, client=client).rank()
+assert spread == gs.PathExplainer(model, data).rank()
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT, timeout=120)
 

@@ -132,7 +132,7 @@ def evaluating(roots: Sequence[Module]) -> Iterator[None]:
             if state.get("cached") is True:
                 state.update({key: None for key in state if key.startswith("_cached_")})
                 state["cached"] = False
-            if any(is_lazy(parameter) for parameter in module._parameters.values()):
+            if any(p is not None and is_lazy(p) for p in module._parameters.values()):
                 state["_forward_pre_hooks"] = {-1: _refuse_untrained}
         yield
     finally:

@@ -201,6 +201,11 @@ def as_rows(output: Any, rows: int, unit: str) -> Tensor:
     return scores
 
 
+def is_discrete(scores: Tensor) -> bool:
+    """Whether these are hard labels, which hide all but large changes."""
+    return not scores.is_floating_point() or bool((scores == scores.round()).all())
+
+
 def is_broken(scores: Tensor) -> Tensor:
     """Which rows hold no usable scores. One log-probability among others may be -inf."""
     return ~scores.amax(-1).isfinite()

@@ -15,7 +15,7 @@ def heaviest_instances(
         if relation not in table.matrices:
             return []
         matrix = table.matrices[relation].tocsr()
-        matrix.data /= np.repeat(table.beginning[0][relation], np.diff(matrix.indptr))
+        matrix.data = matrix.data / np.repeat(table.beginning[0][relation], np.diff(matrix.indptr))
         steps.append(matrix)
     # Knowing the best way on from every node makes a beam of `count` walks exact.
     best_onward = [np.ones(steps[-1].shape[1])]

@@ -31,7 +31,7 @@ OnTallies = Callable[[list[int], np.ndarray], None]  # positions of the states, 
 
 _VALUES_SCORED_AT_ONCE = 1 << 18
 _SECONDS_BETWEEN_TALLIES = 0.5
-_LARGEST_DEFAULT_MEMO = 3 << 30
+_LARGEST_DEFAULT_MEMO = 4 << 30
 
 
 @dataclass(frozen=True)
@@ -219,7 +219,7 @@ class Part:
 
     def pair_sizes(self, depth: int, starts: Sequence[str]) -> dict[Path, int]:
         """Pooled over all the nodes that could be explained. The empty path has those nodes."""
-        graph, sizes = self.slice.graph, {(): 0}
+        graph, sizes = self.slice.graph, dict[Path, int]({(): 0})
         for node_type in starts:
             count = (
                 self._task.num_items(graph)

@@ -1,5 +1,6 @@
 """The sets of paths within a search's limits, and a budgeted way through them."""
 
+import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +12,7 @@ from gnnscope.paths.trials import Trials
 
 _ROUNDING = 1e-12
 _STEPS_AT_ONCE = 32
+_ELIMINATIONS = 6
 _PATIENCE = 6  # sets whose neighbours bring no gain, before the climb stops
 
 
@@ -99,7 +101,11 @@ def best_first(limits: Limits, paths: list[Path], from_tree: bool) -> None:
         promise[path] = max(promise[path], gain)
     paths.sort(key=lambda path: (-promise[path], path))
     _try_shortlist(limits, paths)
-    _eliminate(limits, paths)
+    # Each elimination finds one group of paths that matter together. Other orders find others.
+    generator, order = random.Random(0), paths
+    for _ in range(_ELIMINATIONS):
+        _eliminate(limits, order, keep=limits.budget // 4)
+        order = generator.sample(paths, len(paths))
     _climb(limits, paths)
 
 
@@ -114,8 +120,8 @@ def _gains_with_others_cut(limits: Limits, paths: list[Path]) -> dict[Path, floa
 
 
 def _try_shortlist(limits: Limits, paths: list[Path]) -> None:
-    """Every set of as many of the most promising paths as a third of the budget covers."""
-    room, sizes, chosen = limits.left // 3, range(1, limits.max_paths + 1), list[State]()
+    """Every set of as many of the most promising paths as a quarter of the budget covers."""
+    room, sizes, chosen = limits.left // 4, range(1, limits.max_paths + 1), list[State]()
     for count in range(2, min(len(paths), 200) + 1):
         states = list(islice(limits.sets(paths[:count], sizes), room + 1))
         if len(states) > room:
@@ -124,14 +130,14 @@ def _try_shortlist(limits: Limits, paths: list[Path]) -> None:
     limits.try_some(chosen)
 
 
-def _eliminate(limits: Limits, paths: list[Path]) -> None:
+def _eliminate(limits: Limits, paths: list[Path], keep: int) -> None:
     """From all paths cut, give back the group that matters least until the rest is allowed."""
-    stop, strength = limits.left // 2, limits.trials.strength
+    strength = limits.trials.strength
     while len(paths) > 1 and not limits.allows(as_state(paths)):
         count = min(len(paths), limits.max_paths + 2)
         size = -(-len(paths) // count)
         options = [paths[:n] + paths[n + size :] for n in range(0, len(paths), size)]
-        if limits.left - len(options) < stop:
+        if limits.left - len(options) < keep:
             return
         limits.try_some(map(as_state, options))
         paths = max(reversed(options), key=lambda rest: strength(as_state(rest)))

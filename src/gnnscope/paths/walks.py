@@ -21,10 +21,11 @@ class WalkTable:
     def __init__(self, graph: TypedGraph, depth: int) -> None:
         self.schema, self.counts, self.depth = graph.schema, graph.counts, depth
         self.matrices = {}  # receivers by senders
+        ones = np.ones(max(map(len, graph.relations.values()), default=0))
         for relation, link in graph.relations.items():
             ends = link.dst.numpy(force=True), link.src.numpy(force=True)
             shape = self.counts[link.receiver], self.counts[link.sender]
-            self.matrices[relation] = coo_array((np.ones(len(link)), ends), shape=shape)
+            self.matrices[relation] = coo_array((ones[: len(link)], ends), shape=shape)
         # beginning[k][r]: walks of length 1 to k + 1 that begin with relation r.
         self.beginning: list[dict[int, np.ndarray]] = []
         self.totals = {node_type: np.zeros(count) for node_type, count in self.counts.items()}

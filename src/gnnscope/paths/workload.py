@@ -73,7 +73,8 @@ class Workload:
         if not any(summary.depth for summary in self.summaries):
             raise RefusalError(
                 "The model's output does not depend on the edges in the data, so there is no path "
-                "to cut. If you pass forward=, take the edges from its own `data` argument."
+                "to cut. If you pass forward=, take the edges from its own `data` argument. If the "
+                "model gives hard labels, return its scores instead."
             )
         edges = {r for summary in self.summaries for r, count in summary.edges.items() if count}
         if self.task.kind == "node" and not edges & set(self.schema.into[self.task.target]):
@@ -159,7 +160,7 @@ class Workload:
 
             self.parts.tally([job(part) for part in range(count)], scorer)
         totals = sums.sum(axis=0)
-        for state in (states[n] for n in np.flatnonzero(totals[:, BROKEN])):
+        for state in (states[n] for n in np.flatnonzero(totals[:, BROKEN]).tolist()):
             raise RefusalError(
                 f"With {', '.join(sorted(map(self.schema.text, state)))} cut, the model's "
                 "output is NaN or infinite. A layer must cope with a node that has no "

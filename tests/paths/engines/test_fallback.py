@@ -89,6 +89,14 @@ def test_hops_outside_a_layer_are_counted(middle, depth):
     assert ex.rank().to_frame()["output_change"].min() > 1e-3
 
 
+def test_hard_labels_do_not_hide_an_unseen_step():
+    model, data = Between(lambda h, data: SCRIPTED_TANH(h)), zoo.plain_graph(nodes=400, edges=900)
+    bar = model(data)[:, 0].quantile(0.97).item()  # so rare that a small sample has none
+    ex = gs.PathExplainer(model, data, forward=lambda m, d: (m(d)[:, 0] > bar).long())
+    assert ex.engine == "unrolled"
+    assert 0 < int(ex.exclude([]).sum()) <= 12
+
+
 def test_a_layer_with_several_hops_inside_is_unrolled():
     model = strong(zoo.Chain(lambda: gnn.GatedGraphConv(W, num_layers=3), depth=1))
     ex = gs.PathExplainer(model, zoo.plain_graph())

@@ -160,7 +160,7 @@ class _Call:
         arguments |= {name: arguments[name].index_select(0, ids) for name in self._edge_names}
         if arguments.get("size") is not None:
             arguments["size"] = size
-        bound = inspect.BoundArguments(self._signature, arguments)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, arguments)
         out = self._forward(*bound.args, **bound.kwargs)
         if isinstance(out, tuple):
             out, self.extras = out[0], out[1:]
@@ -174,8 +174,8 @@ class _Call:
         edges = self._probe_edges(_EVERYONE, _EVERYONE)
 
         def run(nodes: list[Tensor]) -> Tensor:
-            size = _PROBE_NODES, _PROBE_NODES
-            return self._run(self._as_given(nodes), edges.src, edges.dst, edges.ids, *size)
+            ids, size = torch.arange(len(edges)).to(edges.src), (_PROBE_NODES, _PROBE_NODES)
+            return self._run(self._as_given(nodes), edges.src, edges.dst, ids, *size)
 
         copies = [x.clone() for x in nodes]
         expected = run(copies)
@@ -198,7 +198,7 @@ class _Call:
         copies = replace_tensors((senders, receivers), torch.clone)
         with self._layer.register_propagate_forward_pre_hook(lambda *_: hops.append(None)):
             expected = self._run_wired(
-                Wiring("pair"), *copies, self._probe_edges(_EVERYONE, _EVERYONE)
+                Wiring("pair"), copies[0], copies[1], self._probe_edges(_EVERYONE, _EVERYONE)
             )
         if not all(map(torch.equal, tensors_in((senders, receivers)), tensors_in(copies))):
             raise self._refuse("writes into its input")

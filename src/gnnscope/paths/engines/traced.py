@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gnnscope.errors import ModelError, RefusalError
 from gnnscope.model import ModelRunner
-from gnnscope.model.runner import close
+from gnnscope.model.runner import close, is_discrete
 from gnnscope.paths.engines.memo import Memo
 from gnnscope.paths.engines.plan import Plan
 from gnnscope.paths.engines.recording import Recorder
@@ -67,6 +67,7 @@ class Tracer:
         self._runner, self._task, self._memo = runner, task, memo
         self._recorder = Recorder(runner, task)
         self._checked: set[Any] = set()
+        self._gives_labels = False  # a few labels could agree by chance
 
     def engine(self, graph: TypedGraph, rows: Tensor) -> Traced:
         form = graph.form
@@ -79,7 +80,7 @@ class Tracer:
             self._check(sample_graph(graph, self._task, keep_nodes=True))
             self._checked.add((form, outline))
         engine = Traced(self._runner, graph, record, rows, self._memo)
-        if record.needs_full_check:
+        if record.needs_full_check or self._gives_labels:
             _compare(engine, self._task.scores(self._runner(graph.data), graph)[rows])
         for note in record.notes:
             self._runner.tell(note)
@@ -100,7 +101,9 @@ class Tracer:
             raise Untraceable(f"the model fails on fewer edges ({error})") from error
         expected = self._task.scores(output, sample)
         record = self._recorder.record(sample, blind=True)
-        rows = torch.arange(min(_CHECKED_ROWS, len(expected)), device=sample.device)
+        self._gives_labels = is_discrete(expected)
+        count = len(expected) if self._gives_labels else min(_CHECKED_ROWS, len(expected))
+        rows = torch.arange(count, device=sample.device)
         _compare(Traced(self._runner, sample, record, rows, Memo(0)), expected[rows])
         return _outline(record)
 

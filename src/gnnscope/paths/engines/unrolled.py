@@ -13,7 +13,7 @@ from torch_geometric.nn import HGTConv
 
 from gnnscope.errors import GnnscopeError
 from gnnscope.model import ModelRunner
-from gnnscope.model.runner import as_rows, as_scores, close
+from gnnscope.model.runner import as_rows, as_scores, close, is_discrete
 from gnnscope.paths.engines.chunks import Chunk, split
 from gnnscope.paths.engines.copies import Copies
 from gnnscope.paths.engines.footprint import forward_bytes, size_of
@@ -61,7 +61,10 @@ class Unrolled:
         if not is_large:  # first, since the model's own errors on the real graph say the most
             _check_copying(runner, graph, task, rows)
         if graph.form not in reaches:
-            reaches[graph.form] = probe_reach(run, sample_graph(graph, task), task)
+            sample = sample_graph(graph, task)
+            # A few hard labels may all stay the same, where some of many would not.
+            probed = graph if is_discrete(run(sample.data)) and not is_large else sample
+            reaches[graph.form] = probe_reach(run, probed, task)
         pass_bytes = forward_bytes(run, graph, task) if is_large else 0
         engine = cls(runner, graph, task, rows, reaches[graph.form], memory, pass_bytes)
         for piece, piece_rows in engine._pieces(_CHECK_COPIES) if is_large else ():
