@@ -1,15 +1,18 @@
 """Molecules, by RDKit, which is imported only when there are some."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from gnnscope.errors import InputError, near_matches
-from gnnscope.graphs.results import ANY, Legend, Sketch
+from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.results import Legend, Sketch
 
 _ELEMENTS = (
     "* H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V Cr Mn Fe Co Ni Cu Zn Ga Ge As Se "
@@ -110,63 +113,74 @@ def true_chirality(mol: Any, tags: list[int]) -> list[int]:
     return [int(tagged[i].GetChiralTag()) if tag else 0 for i, tag in enumerate(tags)]
 
 
-def _unsanitised(sketch: Sketch, legend: Legend) -> Any:
+def _unsanitised(whole: Sketch, legend: Legend, node_ptr: Any, edge_ptr: Any) -> Iterator[Any]:
+    """The molecules that `whole` holds one after another."""
     assert legend.atoms is not None and legend.bonds is not None
-    kinds, edges = sketch.node_types.tolist(), sketch.edges.tolist()
-    numbers = [0 if kind == ANY else _NUMBERS[legend.atoms[kind]] for kind in kinds]
-    bonds = ["UNSPECIFIED" if k == ANY else legend.bonds[k] for k in sketch.edge_types.tolist()]
+    # The entry added to each table is the one for `ANY`, which is -1.
+    numbers = np.array([*(_NUMBERS[atom] for atom in legend.atoms), 0])[whole.node_types]
+    names = [*legend.bonds, "UNSPECIFIED"]
     if legend.charges is None:
-        charges = _implied_charges(numbers, edges, bonds)
+        orders = np.array([_ORDERS.get(name, 1.0) for name in names])[whole.edge_types]
+        charges = _implied_charges(numbers, whole.edges, orders)
     else:
-        charges = [0 if kind == ANY else legend.charges[kind] for kind in kinds]
-    hydrogens = [None] * len(kinds) if sketch.hydrogens is None else sketch.hydrogens.tolist()
-    return build(numbers, charges, hydrogens, edges, bonds)
+        charges = np.array([*legend.charges, 0])[whole.node_types]
+    hydrogens = np.full(len(numbers), None) if whole.hydrogens is None else whole.hydrogens
+    atoms = [column.tolist() for column in (numbers, charges, hydrogens)]
+    bonds = np.array(names, object)[whole.edge_types].tolist()
+    for (start, stop), (first, last) in zip(pairwise(node_ptr), pairwise(edge_ptr), strict=True):
+        z, charge, count = (column[start:stop] for column in atoms)
+        yield build(z, charge, count, (whole.edges[first:last] - start).tolist(), bonds[first:last])
 
 
-def _implied_charges(numbers: list[int], edges: list[list[int]], bonds: list[str]) -> list[int]:
-    """Four-valent nitrogen is positive, and a lone oxygen singly bonded to it is negative."""
-    valence = [0.0] * len(numbers)
-    for (u, v), bond in zip(edges, bonds, strict=True):
-        valence[u] += _ORDERS.get(bond, 1.0)
-        valence[v] += _ORDERS.get(bond, 1.0)
-    charges = [int(z == 7 and total == 4) for z, total in zip(numbers, valence, strict=True)]
-    unbalanced = {atom for atom, charge in enumerate(charges) if charge}
-    for u, v in edges if unbalanced else ():
-        nitrogen, other = (u, v) if u in unbalanced else (v, u)
-        if nitrogen in unbalanced and numbers[other] == 8 and valence[other] == 1:
-            charges[other] = -1
-            unbalanced.remove(nitrogen)
+def _implied_charges(numbers: ndarray, edges: ndarray, orders: ndarray) -> ndarray:
+    """Four-valent nitrogen is positive, and one lone oxygen singly bonded to it is negative."""
+    valence = np.bincount(edges.ravel(), np.repeat(orders, 2), len(numbers))
+    charges = 1 * ((numbers == 7) & (valence == 4))
+    near, far = np.concatenate([edges, edges[:, ::-1]]).T
+    is_oxide = (charges[near] == 1) & (numbers[far] == 8) & (valence[far] == 1)
+    charges[far[is_oxide][np.unique(near[is_oxide], return_index=True)[1]]] = -1
     return charges
 
 
 def molecule(sketch: Sketch, legend: Legend) -> Any:
     """The sketch for RDKit, atom for node: sanitised if it is valid, and None if unbuildable."""
+    mol = next(_unsanitised(sketch, legend, (0, len(sketch.node_types)), (0, len(sketch.edges))))
+    if mol is None:
+        return None
+    tried = mol.GetMol()  # a copy, because a failed attempt leaves it half changed
     with quiet():
-        mol = _unsanitised(sketch, legend)
-        if mol is not None and not sanitise(mol):
-            mol = _unsanitised(sketch, legend)  # a failed attempt leaves it half changed
-            mol.UpdatePropertyCache(strict=False)
-    return mol and mol.GetMol()
+        if sanitise(tried):
+            return tried
+    mol.UpdatePropertyCache(strict=False)
+    return mol.GetMol()
 
 
-def is_valid(sketch: Sketch, legend: Legend) -> bool:
-    """Whether it can be sanitised, by only the steps that can fail. Call it within `quiet`."""
+def _molecules(graphs: GraphSet, legend: Legend, hydrogens: ndarray | None) -> Iterator[Any]:
+    whole = Sketch(graphs.node_types, graphs.ends, graphs.edge_types, hydrogens=hydrogens)
+    return _unsanitised(whole, legend, graphs.node_ptr.tolist(), graphs.edge_ptr.tolist())
+
+
+def are_valid(graphs: GraphSet, legend: Legend, hydrogens: ndarray | None) -> list[bool]:
+    """Whether each can be sanitised, found by only the steps that can fail."""
     from rdkit import Chem
 
-    steps = Chem.SANITIZE_CLEANUP | Chem.SANITIZE_PROPERTIES | Chem.SANITIZE_KEKULIZE
-    steps |= Chem.SANITIZE_CLEANUP_ORGANOMETALLICS
-    mol = _unsanitised(sketch, legend)
-    return mol is not None and not Chem.SanitizeMol(mol, steps, catchErrors=True)
+    steps = Chem.SANITIZE_CLEANUP | Chem.SANITIZE_CLEANUP_ORGANOMETALLICS
+    steps |= Chem.SANITIZE_PROPERTIES | Chem.SANITIZE_KEKULIZE
+    with quiet():
+        return [
+            mol is not None and not Chem.SanitizeMol(mol, steps, catchErrors=True)
+            for mol in _molecules(graphs, legend, hydrogens)
+        ]
 
 
-def valid_molecule(sketch: Sketch, legend: Legend) -> Any:
-    """The sanitised molecule, or None. Call it within `quiet`."""
-    mol = _unsanitised(sketch, legend)
-    return mol if mol is not None and sanitise(mol) else None
-
-
-def smiles(mol: Any) -> str:
+def to_smiles(graphs: GraphSet, legend: Legend, hydrogens: ndarray | None) -> list[str | None]:
+    """None for each graph that is not a valid molecule."""
     from rdkit import Chem
 
-    has_hydrogens = mol.GetNumHeavyAtoms() < mol.GetNumAtoms()
-    return Chem.MolToSmiles(Chem.RemoveHs(mol, sanitize=False) if has_hydrogens else mol)
+    def write(mol: Any) -> str:
+        has_hydrogens = mol.GetNumHeavyAtoms() < mol.GetNumAtoms()
+        return Chem.MolToSmiles(Chem.RemoveHs(mol, sanitize=False) if has_hydrogens else mol)
+
+    with quiet():
+        molecules = _molecules(graphs, legend, hydrogens)
+        return [write(mol) if mol is not None and sanitise(mol) else None for mol in molecules]

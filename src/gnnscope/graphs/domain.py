@@ -1,7 +1,6 @@
 """The user's graphs and what is known about them, apart from any model."""
 
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -78,8 +77,7 @@ class Domain:
         """True for every graph where there is nothing to check."""
         valid = np.ones(len(graphs), bool)
         if self._uses_rdkit:
-            with chem.quiet():
-                valid[:] = [chem.is_valid(sketch, self.legend) for sketch in self._plain(graphs)]
+            valid[:] = chem.are_valid(graphs, self.legend, self._hydrogens(graphs))
         if self._rule is not None:
             candidates = self.codec.data_list(graphs.take(valid))
             valid[np.flatnonzero(valid)] = [bool(self._rule(graph)) for graph in candidates]
@@ -87,19 +85,18 @@ class Domain:
 
     def sketches(self, graphs: GraphSet, **columns: Any) -> list[Sketch]:
         """Each keyword is a field of `Sketch`, with a value for each graph."""
-        made = []
-        with chem.quiet() if self._uses_rdkit else nullcontext():
-            for i, plain in enumerate(self._plain(graphs)):
-                mol = chem.valid_molecule(plain, self.legend) if self._uses_rdkit else None
-                fields = vars(plain) | {key: values[i] for key, values in columns.items()}
-                made.append(Sketch(**fields | {"smiles": mol and chem.smiles(mol)}))
-        return made
+        hydrogens = self._hydrogens(graphs)
+        if hydrogens is not None:
+            columns["hydrogens"] = np.split(hydrogens, graphs.node_ptr[1:-1])
+        if self._uses_rdkit:
+            columns["smiles"] = chem.to_smiles(graphs, self.legend, hydrogens)
+        return [
+            Sketch(*graphs.single(i), **{key: values[i] for key, values in columns.items()})
+            for i in range(len(graphs))
+        ]
 
-    def _plain(self, graphs: GraphSet) -> Iterator[Sketch]:
-        counts = self.codec.smiles and self.codec.smiles.hydrogens(graphs)
-        for i in range(len(graphs)):
-            hydrogens = None if counts is None else counts[graphs.node_span(i)]
-            yield Sketch(*graphs.single(i), hydrogens=hydrogens)
+    def _hydrogens(self, graphs: GraphSet) -> ndarray | None:
+        return None if self.codec.smiles is None else self.codec.smiles.hydrogens(graphs)
 
 
 def _legend(codec: Codec, node_names: Any, edge_names: Any, atoms: Any, bonds: Any) -> Legend:

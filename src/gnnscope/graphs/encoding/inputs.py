@@ -42,20 +42,19 @@ def _as_data(graph: Any, position: int) -> Data:
         raise InputError("These are HeteroData graphs. Explain them with PathExplainer.")
     if not isinstance(graph, Data) or isinstance(graph, Batch):
         raise InputError(f"Item {position} is a {type(graph).__name__}, not a graph. {_WANTED}")
-    if "edge_index" not in graph and ("adj_t" in graph or "adj" in graph):
+    held = graph.to_dict()  # much faster to read than a Data
+    x, index = held.get("x"), held.get("edge_index")
+    if index is None and ("adj_t" in held or "adj" in held):
         raise InputError(
             f"Graph {position} has an adjacency matrix and no edge_index. Pass the graphs with "
             "edge_index, and the conversion as transform= (ToSparseTensor, say)."
         )
-    if "x" in graph and not isinstance(graph.x, Tensor):
-        raise InputError(
-            f"'x' must be a tensor, but graph {position} has a {type(graph.x).__name__}."
-        )
+    if x is not None and not isinstance(x, Tensor):
+        raise InputError(f"'x' must be a tensor, but graph {position} has a {type(x).__name__}.")
     if not (size := graph.num_nodes):
         raise InputError(f"Graph {position} has no nodes. Leave it out.")
-    if "x" not in graph and "num_nodes" not in graph:
+    if x is None and "num_nodes" not in held:
         graph = copy.copy(graph).update({"num_nodes": size})
-    index = graph.edge_index
     is_pairs = isinstance(index, Tensor) and index.ndim == 2 and len(index) == 2
     if not is_pairs and not _is_empty(index):
         raise InputError(

@@ -27,7 +27,7 @@ class Balance:
         self._mean_size = like.sizes.mean()
         self._shares = [part.sum(0) / part.sum() for part in self._counts(like)]
         self.drift = np.zeros(sum(map(len, self._shares)), np.float32)
-        self.holds_types = True
+        self.holds_types = self.holds_sizes = True
         self._kept = 0
         self.quota = max(1, n // 10)
         self.uses = np.zeros(int(like.stock.source[-1]) + 2, np.int64)  # the last is for "none"
@@ -57,7 +57,7 @@ class Balance:
 
     def tilt(self, gaps: ndarray, sizes: ndarray) -> ndarray:
         """Log weights under which graphs with these gaps and sizes average out to the class."""
-        x = np.column_stack([gaps, 2 * np.log(sizes / self._mean_size)])
+        x = np.column_stack([gaps, 2 * self.holds_sizes * np.log(sizes / self._mean_size)])
         slope = np.zeros(x.shape[1])
         for _ in range(4):  # Newton's method, with a ridge for when no weights can do it
             weights = softmax(x @ slope)
@@ -70,7 +70,7 @@ class Balance:
         return self.uses[sources] < self.quota
 
     def choose(
-        self, priority: ndarray, deviations: ndarray, sources: ndarray, chance: ndarray, count: int
+        self, count: int, priority: ndarray, deviations: ndarray, sources: ndarray, chance: ndarray
     ) -> ndarray:
         """Up to `count` positions, each the best given that those before it pass."""
         drift, uses, chosen = self.drift.copy(), self.uses.copy(), []

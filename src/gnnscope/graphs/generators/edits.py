@@ -98,7 +98,8 @@ class Editor:
         anchors, donors = self._node(graphs), self._donors
         places = self._by_anchor.draw(mix(graphs.node_types[anchors], 1), self._rng)
         leaves = len(graphs.node_rows) + np.arange(len(graphs))
-        ends = np.where(places[:, None] & 1, np.c_[leaves, anchors], np.c_[anchors, leaves])
+        ends = np.column_stack([anchors, leaves])
+        ends = np.where(places[:, None] & 1, ends[:, ::-1], ends)
         after = graphs.edited(
             add_nodes=(np.arange(len(graphs)), donors.node_rows[donors.ends.ravel()[places ^ 1]]),
             add_edges=(ends, donors.edge_rows[places >> 1]),

@@ -123,6 +123,7 @@ class Search:
             if dry_rounds >= _DRY_ROUNDS or (is_stuck and proposer.licence < Licence.ANY_SOURCE):
                 proposer.licence = Licence(proposer.licence + 1)
                 self._balance.holds_types = proposer.licence < Licence.ANY_MIX
+                self._balance.holds_sizes = proposer.licence < Licence.ANY_SIZE
                 if proposer.licence == Licence.ANY_SOURCE:
                     self._balance.quota = self._n
                 dry_rounds = tried = passed = 0
@@ -165,7 +166,7 @@ class Search:
                 break
             if attempt:
                 self._proposer.adopt(self._pool.graphs.take(np.argsort(-rating.priority)[:40]))
-            count = int(np.clip(8 * self._needed, 400, 4 * _LARGEST_ROUND))
+            count = int(np.clip(6 * self._needed, 400, 4 * _LARGEST_ROUND))
             self._pool += self._pooled(self._proposer.propose(count, self._balance))
             rating, self._fell_short = self._rate(), False
         return rating
@@ -196,7 +197,7 @@ class Search:
             enough = int(np.searchsorted(passes[ids].cumsum(), 1.1 * self._needed + 1)) + 1
             if len(chosen) < (count := min(most, limit, enough, len(ids))):
                 columns = (priority, pool.deviations, pool.sources, passes)
-                chosen = ids[self._balance.choose(*(column[ids] for column in columns), count)]
+                chosen = ids[self._balance.choose(count, *(column[ids] for column in columns))]
                 self._fell_short |= len(chosen) < count
         rest = ranked[~np.isin(ranked, chosen)]
         self._pool = pool.take(fitting(pool.graphs, rest, 4 * _LARGEST_ROUND))

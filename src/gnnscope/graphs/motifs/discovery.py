@@ -102,7 +102,7 @@ class Discovery:
         fidelity = shortcuts.size_fidelity(self._domain.real.sizes[ids], decisions, folds)
         if shortcuts.explains_all(fidelity, max(decisions.mean(), 1 - decisions.mean())):
             return f"The size of the graph alone gives {fidelity:.0%} of its decisions."
-        return "It may rely on real-valued features or on something global."
+        return "It may rely on real values, on proportions, or on something global."
 
     def _result(self, found: list[Evidence], *notes: str) -> Motifs:
         domain, is_member = self._domain, self._is_member

@@ -33,7 +33,8 @@ def gather_leads(lab: Lab, rng: np.random.Generator) -> list[Lead]:
     some = fitting(reduced.tried, order, len(graphs) // 4, bulk=_GENERATED_BULK)
     both = GraphSet.join([graphs, reduced.tried.take(some)])
     response = np.concatenate([lab.probability, reduced.probabilities[some]])
-    known, mined = {lead.pattern.key for lead in leads}, []
+    known = {lead.pattern.key for lead in leads}
+    mined: list[Lead] = []
     for lead in mine(both, response, len(graphs))[: 4 * _FROM_MINING]:
         if len(mined) == _FROM_MINING:
             break

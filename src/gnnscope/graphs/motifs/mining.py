@@ -52,9 +52,8 @@ def _extensions(
     inside = matches.nodes[row] == neighbour[:, None]
     far = np.where(inside.any(1), inside.argmax(1), size)
     joined = np.eye(size + 1, dtype=bool)
-    for u, v, _ in pattern.edges:
-        joined[u, v] = True
-        joined[v, u] |= not stock.directed
+    joined[tuple(pattern.arrays()[1].T)] = True
+    joined |= joined.T & (not stock.directed)
     outgoing = adjacency.outgoing[slots] if stock.directed else near < far
     u, v = np.where(outgoing, near, far), np.where(outgoing, far, near)
     new = ~joined[u, v]

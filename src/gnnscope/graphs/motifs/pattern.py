@@ -40,8 +40,13 @@ class Pattern:
     @property
     def size(self) -> float:
         """Nodes and edges, and a little for each type that is demanded."""
+        return len(self.nodes) + len(self.edges) + self.demands[0] / 4
+
+    @property
+    def demands(self) -> tuple[int, int]:
+        """The number of types that it fixes, and of its independent cycles."""
         kinds = [*self.nodes, *(kind for *_, kind in self.edges)]
-        return len(kinds) + sum(kind != ANY for kind in kinds) / 4
+        return sum(kind != ANY for kind in kinds), len(self.edges) - len(self.nodes) + 1
 
     @property
     def is_trivial(self) -> bool:
@@ -104,7 +109,7 @@ class Pattern:
         yield Pattern((ANY,) * len(nodes), edges, directed)
         yield Pattern(nodes, tuple((u, v, ANY) for u, v, _ in edges), directed)
         for i in range(len(edges)):
-            graph = rx.PyGraph()  # type: ignore[var-annotated]
+            graph = rx.PyGraph()
             graph.add_nodes_from(nodes)
             graph.add_edges_from(edges[:i] + edges[i + 1 :])
             if rx.is_connected(graph):

@@ -89,6 +89,8 @@ class Selection:
             touching, within = self.lab.overlap(pattern, [cause.pattern])
             if cause.pattern.contains(pattern) or within > 0.5:
                 return float("inf")
+            if pattern.contains(cause.pattern) and pattern.demands == cause.pattern.demands:
+                return float("inf")  # the same, with some unspecified nodes attached
             if touching > 0.5:
                 related.append(max(2 * LEAST_EFFECT, cause.strength / 2))
         return max(related, default=LEAST_EFFECT)

@@ -140,7 +140,7 @@ class Lab:
             for side in (self.is_member, ~self.is_member)
         ]
         is_tangle = len(pattern.edges) > 1 and min(crowds) > 1
-        return not is_tangle and np.count_nonzero(rough) >= min(_FEWEST_TRIALS, len(rough) / 4)
+        return not is_tangle and int(np.count_nonzero(rough)) >= min(_FEWEST_TRIALS, len(rough) / 4)
 
     def contrast(self, pattern: Pattern) -> float:
         """The share of the target's graphs that hold it, less the share of the others."""
