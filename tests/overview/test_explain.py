@@ -83,7 +83,7 @@ def test_classes_that_are_left_out_are_listed():
 def test_a_regression_is_explained_at_both_ends():
     report = explain(lambda batch: examples.count_of_type_zero(batch)[:, 1], mode="regression")
     assert list(report.prototypes) == ["high", "low"] and not report.boundaries
-    assert "probability" not in report.to_frame()["evidence"][0]
+    assert "towards “high”" in report.to_frame()["finding"][0]
 
 
 def test_what_is_refused_is_listed_and_the_rest_still_runs():

@@ -65,6 +65,17 @@ def test_boundary_captions_give_what_the_model_says():
             assert cell.caption.startswith(f"{percent(probability)} {boundary.classes[side]}")
 
 
+@pytest.mark.parametrize(
+    "keywords", [{"method": "graphex"}, {"forward": lambda model, batch: model(batch).argmax(1)}]
+)
+def test_the_papers_generator_and_hard_labels_have_pages(keywords):
+    report = gs.explain(
+        examples.count_of_type_zero, examples.typed_trees(), n=4, progress=False, **keywords
+    )
+    assert {"motifs", "prototypes", "boundary", "trust"} <= set(headings(page(report)))
+    assert "none found" not in page(report)
+
+
 def test_without_rdkit_molecules_get_a_legend_and_a_note(monkeypatch):
     report = examples.molecule_report()
     assert 'class="key"' not in page(report)

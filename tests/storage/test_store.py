@@ -51,13 +51,22 @@ def test_every_kind_of_result_has_a_tag():
     )
 
 
-@pytest.mark.parametrize(
-    "file", sorted(Path(__file__).parent.glob("format-*/*.json")), ids=lambda f: f.stem
-)
-def test_files_of_every_released_format_still_open(file):
-    """Never regenerate these files. A change that breaks them needs a new format version."""
-    result = gs.load(file)
-    assert len(result.to_frame()) > 0 and "<svg" in page(result)
+def test_files_of_format_one_still_open():
+    """Never regenerate these files: users hold others like them."""
+    folder = Path(__file__).parent / "format-1"
+    graphs, paths = gs.load(folder / "graphs.json"), gs.load(folder / "paths.json")
+    assert graphs.motifs["many"].to_frame()["effect"][0] > 0.3
+    assert [graph.x.dtype for graph in graphs.prototypes["many"].graphs] == [torch.float32] * 2
+    assert len(graphs.boundaries["few", "many"]) == 1 and len(graphs.shortcuts.to_frame()) == 5
+    assert set(paths.ranking.to_frame()["path"]) == {"author-paper-author", "author-paper-term"}
+    assert paths.ranking.run["edges"]["paper", "to", "author"] == 384
+    assert [type(result).__name__ for result in paths.results[1:]] == [
+        "PathSets",
+        "LocalSets",
+        "Baseline",
+        "Comparison",
+    ]
+    assert all("<svg" in page(result) for result in (*graphs.results, *paths.results))
 
 
 @pytest.mark.parametrize("name", ["result.json", "result.html"])

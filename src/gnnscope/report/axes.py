@@ -36,7 +36,7 @@ def style_axis(ax: Axes, label: str, top: float, shares: bool = True) -> None:
     ax.grid(False)
 
 
-def share_label(share: float, _position: int | None = None) -> str:
+def share_label(share: float, _position: float) -> str:
     return f"{100 * share:.4g}" + ("\\%" if mpl.rcParams["text.usetex"] else "%")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gnnscope.graphs.results import Boundary, Motifs, Prototypes, Shortcuts
-from gnnscope.report.graph_plots import PROBES, effect_text
+from gnnscope.report.graph_plots import PROBES, dose, effect_text, notation
 from gnnscope.report.text import Finding, count, percent, quoted
 
 _MOST_MOTIFS = 3
@@ -33,17 +33,16 @@ def motifs(results: list[Motifs]) -> Iterator[Finding]:
     turns = sorted(range(len(targets)), key=lambda i: targets[:i].count(targets[i]))
     for result, row in (strongest[i] for i in sorted(turns[:_MOST_MOTIFS])):
         direction = "towards" if row["effect"] > 0 else "away from"
-        effect = effect_text(result, row, "95% interval: ")
+        effect = effect_text(row, "95% interval: ")
+        signs = notation([result], row["motif"])
         yield Finding(
             f"The pattern “{row['motif']}” pushes the model {direction} {quoted(result.target)}.",
-            f"It moves the {_measure(result)} by {effect}, and is in {percent(row['support'])} "
-            f"of that class and {percent(row['support_elsewhere'])} of the other graphs.",
+            f"Adding or breaking {dose(row)} of them moves that probability by {effect}. "
+            f"It is in {percent(row['support'])} "
+            f"of that class and {percent(row['support_elsewhere'])} of the other graphs."
+            + (f" Notation: {signs}." if signs else ""),
             "motifs",
         )
-
-
-def _measure(result: Motifs) -> str:
-    return "output" if result.metrics.get("unit") == "output" else "probability"
 
 
 def shortcuts(result: Shortcuts) -> Finding:
@@ -84,7 +83,7 @@ def boundaries(results: list[Boundary]) -> list[Finding]:
             "One small edit can tip the model between {} and {}.".format(
                 *map(quoted, result.classes)
             ),
-            f"Of {count(len(result), 'generated graph')} on which it hesitates, {flips} "
+            f"Of {count(len(result), 'generated graph')} near the boundary, {flips} "
             f"{'is' if flips == 1 else 'are'} one edit away from each class.",
             "boundary",
         )

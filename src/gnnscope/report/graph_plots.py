@@ -76,22 +76,28 @@ def boundary_cells(result: Boundary, most: int) -> list[list[Cell]]:
         odds = f"{percent(rows[i]['probability'])} | {percent(rows[i]['other_probability'])}"
         return Cell(result.sketches[i], f"{odds}\n{flaws(rows[i])}".strip())
 
+    if result.method == "graphex":  # it finds no neighbours, so fill the rows with samples
+        samples = [middle(i) for i in spread(len(rows), 3 * most)]
+        return [samples[start : start + 3] for start in range(0, len(samples), 3)]
     return [[neighbour(i, 0), middle(i), neighbour(i, 1)] for i in best_paired[:most]]
 
 
-def effect_text(result: Motifs, row: dict[str, Any], interval: str = "") -> str:
-    """In percentage points of probability, or for a regression in the output's own units."""
-    values = [row[column] for column in ("effect", "effect_low", "effect_high")]
-    if result.metrics.get("unit") == "output":
-        return "{1} ({0}{2} to {3})".format(interval, *(number(value, "+") for value in values))
-    return "{1:+z.0f} points ({0}{2:+z.0f} to {3:+z.0f})".format(
-        interval, *(100 * v for v in values)
+def effect_text(row: dict[str, Any], interval: str = "") -> str:
+    """A motif's effect, in percentage points of probability."""
+    effect, low, high = (
+        f"{100 * row[key]:+z.0f}" for key in ("effect", "effect_low", "effect_high")
     )
+    return f"{effect} points ({interval}{low} to {high})"
 
 
-def notation(results: list[Motifs]) -> str:
-    """What the signs in these motifs' texts mean."""
-    texts = "".join(text for result in results for text in result.table["motif"])
+def dose(row: dict[str, Any]) -> str:
+    """How many occurrences of a motif its effect was measured with."""
+    return "one" if row["edits"] <= 1 else f"about {row['edits']}"
+
+
+def notation(results: list[Motifs], only: str | None = None) -> str:
+    """What the signs mean in the texts of these motifs, or of `only` one."""
+    texts = only or "".join(text for result in results for text in result.table["motif"])
     signs = {"*": "any node", "@": "the two ends of a ring", "(": "a branch"}
     if results[0].legend.atoms:
         bonds = {"-": "single", "=": "double", "#": "triple", ":": "aromatic", "~": "any"}
@@ -111,16 +117,16 @@ def prototypes(result: Prototypes) -> Plot:
 
 def boundary(result: Boundary) -> Plot:
     cells = [cell for row in boundary_cells(result, 3) for cell in row]
-    return _gallery(
-        result, cells, 3, "Between {} (left) and {} (right)".format(*map(labelled, result.classes))
-    )
+    return _gallery(result, cells, 3, "Between {} | {}".format(*map(labelled, result.classes)))
 
 
 def motifs(result: Motifs) -> Plot:
     cells: list[Cell] = []
     for row, example in zip(result.table.head(6).to_dict("records"), result.examples, strict=False):
-        verdict = "" if row["cause"] else "\nnot a cause"
-        caption = f"{row['name']}: {row['motif']}\n{effect_text(result, row)}{verdict}"
+        verdict = "" if row["cause"] else ": not a cause"
+        caption = (
+            f"{row['name']}: {row['motif']}\n{effect_text(row)}\nfor {dose(row)} of them{verdict}"
+        )
         cells.append(Cell(example, caption))
     return _gallery(result, cells, 3, f"Motifs and their effect on {labelled(result.target)}")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, FancyArrowPatch
 from matplotlib.transforms import ScaledTranslation
@@ -136,10 +136,8 @@ def tree(result: Ranking) -> Plot:
             label = wrap(label, int(letters * (0.8 - x)), 1)
             write(ax, x + 0.035, y, label, va="center_baseline", size=FONT, weight=weight)
             if prefix in changed:
-                color, note = (
-                    IMPORTANCE(shade(changed[prefix])),
-                    names.effect_text(measured[prefix]),
-                )
+                color = to_hex(IMPORTANCE(shade(changed[prefix])))
+                note = names.effect_text(measured[prefix])
             elif prefix in measured:
                 color, note = RULE, f"reference: {names.effect_text(measured[prefix])}"
             else:

@@ -102,9 +102,11 @@ def _hops(rows: list[dict[str, Any]], names: PathNames) -> Finding:
 
 def _stronger_prefix(result: Ranking, path: str) -> str | None:
     """The top row of the ranking, where that is a shorter path that `path` continues."""
-    top = result.frame["path"].iloc[0]
+    fidelity = result.frame.set_index("path")["fidelity"]
+    top = fidelity.index[0]
     hops = result.edge_types[top]
-    return top if top != path and result.edge_types[path][: len(hops)] == hops else None
+    is_stronger = fidelity[top] < fidelity[path] - _NEGLIGIBLE
+    return top if is_stronger and result.edge_types[path][: len(hops)] == hops else None
 
 
 def _does(row: dict[str, Any], names: PathNames) -> str:

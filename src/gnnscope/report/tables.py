@@ -166,7 +166,7 @@ def probes(result: Shortcuts) -> Table:
 _TRUST = {
     "returned": ("Graphs", "returned, of those asked for"),
     "usable": ("Usable", "distinct, new, confident, connected and valid"),
-    "raw_accuracy": ("On target, unfiltered", "of all that the generator proposed"),
+    "raw_accuracy": ("On target, unfiltered", "of all that the model was asked about"),
     "accuracy": ("On target, as returned", "100% by construction where the model filters"),
     "confidence": ("Confidence asked", "the least probability of a usable graph"),
     "diversity": ("Distinct", "not a repeat of another"),
