@@ -76,6 +76,13 @@ def test_the_papers_generator_and_hard_labels_have_pages(keywords):
     assert "none found" not in page(report)
 
 
+@pytest.mark.parametrize("paths", [["AP"], ["APA"], ["APCPA"]])
+def test_a_ranking_of_one_path_has_a_page(paths):
+    ranking = examples.path_explainer().rank(paths)
+    assert headings(page(ranking)) == ["findings", "schema", "ranking", "run"]
+    assert page(ranking).count("<svg") == 3
+
+
 def test_without_rdkit_molecules_get_a_legend_and_a_note(monkeypatch):
     report = examples.molecule_report()
     assert 'class="key"' not in page(report)

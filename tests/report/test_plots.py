@@ -1,13 +1,17 @@
 import io
 import warnings
+from dataclasses import replace
 
 import matplotlib as mpl
+import numpy as np
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+import gnnscope as gs
 from gnnscope import InputError
+from gnnscope.graphs.results import Sketch
 from gnnscope.report import fonts, plot_schema, plot_tree, text
 from tests.report import examples
 
@@ -98,6 +102,17 @@ def test_chinese_finds_a_font(kind):
 def test_a_letter_that_no_font_has_gets_a_remedy():
     with pytest.warns(UserWarning, match="Install one"):
         fonts.literal("\U0010fff0")
+
+
+def test_among_many_types_that_of_a_motif_is_in_the_legend():
+    explainer = gs.GraphExplainer(examples.count_of_type_zero, examples.typed_trees())
+    kinds = np.append(np.repeat(np.arange(1, 40), 2), 0)
+    example = Sketch(kinds, np.zeros((0, 2), int), np.zeros(0, int), marked_nodes=(78,))
+    motifs = explainer.motifs(1)
+    legend = replace(motifs.legend, node_names=tuple(map(str, range(40))))
+    ax = replace(motifs, examples=[example], legend=legend).plot()
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert (names[0], names[20:]) == ("node type 0", ["other types"])
 
 
 def test_molecules_are_drawn_by_rdkit():

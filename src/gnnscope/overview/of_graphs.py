@@ -7,7 +7,7 @@ from gnnscope.errors import InputError, near_matches
 from gnnscope.graphs.explainer import GraphExplainer
 from gnnscope.overview.result import Report
 from gnnscope.overview.steps import Steps, check_counts, check_keywords, keyword_names
-from gnnscope.report.text import quoted
+from gnnscope.report.text import count, quoted
 
 MOST_CLASSES = 8
 MOST_BOUNDARIES = 3
@@ -94,8 +94,8 @@ def _classes(names: list[str]) -> str:
 
 
 def _subtitle(explainer: GraphExplainer) -> str:
-    kind = "molecules" if explainer.legend.atoms else "graphs"
-    read = f"Read from its outputs on {explainer.num_graphs:,} {kind}."
+    kind = "molecule" if explainer.legend.atoms else "graph"
+    read = f"Read from its outputs on {count(explainer.num_graphs, kind)}."
     sizes = sorted(zip(explainer.class_counts, explainer.class_names, strict=False), reverse=True)
     if not 0 < len(sizes) <= 3:
         return read

@@ -5,11 +5,12 @@ from numbers import Real
 from typing import Any
 
 from gnnscope.errors import InputError
+from gnnscope.model.readout import MULTILABEL
 from gnnscope.overview.result import Report, path_facts
 from gnnscope.overview.steps import Steps, check_counts, check_keywords, keyword_names
 from gnnscope.paths.explainer import PathExplainer
 from gnnscope.paths.results import Ranking
-from gnnscope.report.text import percent
+from gnnscope.report.text import count, percent
 
 # An evaluation on the unrolled engine costs a few forward passes, and on the traced one far less.
 MOST_RANKED = {"traced": 400, "unrolled": 60}
@@ -94,6 +95,9 @@ def _flipped_examples(explainer: PathExplainer, ranking: Ranking, ranked: list[s
 
 def _subtitle(run: dict[str, Any]) -> str:
     what = run["node_names"].get(run["target"], run["target"]) if run["task"] == "node" else None
-    subject = f"“{what}” nodes" if what not in (None, "node") else f"{run['task']}s"
-    accuracy = "" if run["accuracy"] is None else f", of which {percent(run['accuracy'])} are right"
-    return f"Read from its predictions for {run['predictions']:,} {subject}{accuracy}."
+    noun = f"“{what}” node" if what not in (None, "node") else run["task"]
+    read = f"Read from its predictions for {count(run['predictions'], noun)}."
+    if run["accuracy"] is None:
+        return read
+    judged = ", label by label," if run["mode"] == MULTILABEL else ""
+    return f"{read} Their accuracy{judged} is {percent(run['accuracy'])}."

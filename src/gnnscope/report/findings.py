@@ -18,9 +18,11 @@ def of_kind(results: Sequence[Result], kind: type[Kind]) -> list[Kind]:
 
 def findings(results: Sequence[Result]) -> list[Finding]:
     rankings = of_kind(results, Ranking)
+    motifs = of_kind(results, Motifs)
     found = [
-        *graph_findings.motifs(of_kind(results, Motifs)),
+        *graph_findings.motifs(motifs),
         *map(graph_findings.shortcuts, of_kind(results, Shortcuts)),
+        *graph_findings.no_motif(motifs),
         *graph_findings.boundaries(of_kind(results, Boundary)),
         *graph_findings.prototypes(of_kind(results, Prototypes)),
         *(finding for result in rankings for finding in path_findings.strongest(result)),

@@ -16,14 +16,6 @@ def motifs(results: list[Motifs]) -> Iterator[Finding]:
         for row in result.table.to_dict("records")
         if row["cause"]
     ]
-    if results and not causes:
-        tested = sum(len(result) for result in results)
-        listed = f"The {count(tested, 'pattern')} listed only accompany a class. " if tested else ""
-        yield Finding(
-            "No small pattern was found that causes the model's decisions.",
-            f"{listed}Candidates were added and broken, and compared with control edits.",
-            "motifs",
-        )
     # With two classes, what raises one lowers the other: say it once, as a rise.
     causes.sort(key=lambda pair: (pair[1]["effect"] > 0, abs(pair[1]["effect"])))
     distinct = {row["motif"]: (result, row) for result, row in causes}.values()
@@ -41,6 +33,17 @@ def motifs(results: list[Motifs]) -> Iterator[Finding]:
             f"It is in {percent(row['support'])} "
             f"of that class and {percent(row['support_elsewhere'])} of the other graphs."
             + (f" Notation: {signs}." if signs else ""),
+            "motifs",
+        )
+
+
+def no_motif(results: list[Motifs]) -> Iterator[Finding]:
+    if results and not any(result.table["cause"].any() for result in results):
+        tested = sum(len(result) for result in results)
+        listed = f"The {count(tested, 'pattern')} listed only accompany a class. " if tested else ""
+        yield Finding(
+            "No small pattern was found that causes the model's decisions.",
+            f"{listed}Candidates were added and broken, and compared with control edits.",
             "motifs",
         )
 

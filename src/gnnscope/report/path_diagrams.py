@@ -127,14 +127,16 @@ def tree(result: Ranking) -> Plot:
     indent = min(0.065, 0.4 / max((len(prefix) for _, prefix in rows), default=1))
 
     def draw(ax: Axes) -> None:
-        letters = letters_across(inches(ax)[0])
+        across, down = inches(ax)
+        size = min(FONT, 80 * max(down, 1) / len(rows) / 1.25)
+        letters = letters_across(across, size)
         elbows = []
         for (root, prefix), y in heights.items():
             x = 0.025 + indent * len(prefix)
             weight = "bold" if prefix in findings else "normal"
             label = names.hop(prefix[-1]) if prefix else f"{names.node(root)} ({role})"
             label = wrap(label, int(letters * (0.8 - x)), 1)
-            write(ax, x + 0.035, y, label, va="center_baseline", size=FONT, weight=weight)
+            write(ax, x + 0.035, y, label, va="center_baseline", size=size, weight=weight)
             if prefix in changed:
                 color = to_hex(IMPORTANCE(shade(changed[prefix])))
                 note = names.effect_text(measured[prefix])
@@ -143,9 +145,11 @@ def tree(result: Ranking) -> Plot:
             else:
                 color, note = "white", "not ranked" if prefix else ""
             ink = INK if prefix in changed else MUTED
-            write(ax, 1, y, note, ha="right", va="center_baseline", size=FONT, weight=weight, c=ink)
+            write(ax, 1, y, note, ha="right", va="center_baseline", size=size, weight=weight, c=ink)
             marker = "o" if prefix else "s"
-            ax.add_artist(Line2D([x], [y], marker=marker, ms=11, mfc=color, mec=MUTED, mew=0.7))
+            ax.add_artist(
+                Line2D([x], [y], marker=marker, ms=1.1 * size, mfc=color, mec=MUTED, mew=0.7)
+            )
             if prefix:
                 parent = x - indent
                 elbows += [(parent, heights[root, prefix[:-1]]), (parent, y), (x, y), (np.nan,) * 2]

@@ -74,6 +74,6 @@ def _draw(found: Plot, ax: Axes | None) -> Axes:
 
 def _subplot(figure: Figure) -> Axes:
     """Axes that start at about their final size, since a plot fits its text to them."""
-    top, bottom = (margin / figure.get_figheight() for margin in (0.3, 0.55))
+    top, bottom = (min(0.4, margin / figure.get_figheight()) for margin in (0.3, 0.55))
     grid = figure.add_gridspec(left=0.03, right=0.97, bottom=bottom, top=1 - top)
     return figure.add_subplot(grid[0])

@@ -27,8 +27,14 @@ class Painter:
         self._sketches = list(sketches)
         node_types = [sketch.node_types for sketch in self._sketches]
         edge_types = [sketch.edge_types for sketch in self._sketches]
-        self.nodes = TypeStyles(_names(node_types, legend.node_names, "node type"))
-        self.edges = TypeStyles(_names(edge_types, legend.edge_names, "edge type"), of_edges=True)
+        # Where there are more types than styles, those of a motif must be among the styled.
+        examples = [sketch for sketch in self._sketches if sketch.edit is None]
+        in_nodes = [sketch.node_types[list(sketch.marked_nodes)] for sketch in examples]
+        in_edges = [sketch.edge_types[list(sketch.marked_edges)] for sketch in examples]
+        self.nodes = TypeStyles(_names(in_nodes, node_types, legend.node_names, "node type"))
+        self.edges = TypeStyles(
+            _names(in_edges, edge_types, legend.edge_names, "edge type"), of_edges=True
+        )
 
     def legend_entries(self) -> list[tuple[Line2D, str]]:
         drawn = [s for s in self._sketches if not molecules.can_draw(self.legend, s)]
@@ -105,12 +111,15 @@ def gallery(ax: Axes, legend: Legend, cells: Sequence[Cell], columns: int) -> No
     legend_below(ax, painter.legend_entries())
 
 
-def _names(shown: list[np.ndarray], names: Sequence[str], noun: str) -> dict[int, str]:
+def _names(
+    marked: list[np.ndarray], shown: list[np.ndarray], names: Sequence[str], noun: str
+) -> dict[int, str]:
     names = [labelled(name, noun) for name in names]
     if len(names) <= 7:
         return dict(enumerate(names))  # the same colours, whichever graphs are shown
     counts = Counter(kind for kinds in shown for kind in kinds.tolist() if kind != ANY)
-    return {kind: names[kind] for kind, _ in counts.most_common()}
+    first = [kind for kinds in marked for kind in kinds.tolist()]
+    return {kind: names[kind] for kind in [*first, *dict(counts.most_common())]}
 
 
 def _by_style(
