@@ -98,7 +98,7 @@ def run_aifb(root):
     keys = "edge_index", "edge_type", "train_idx", "train_y", "test_idx", "test_y"
     data = Data(**{key: torch.from_numpy(stored[key]) for key in keys})
     data.num_nodes = int(stored["num_nodes"])
-    short = [str(name).rsplit("/", 1)[-1].split("#")[-1] for name in stored["relation_names"]]
+    short = [str(address).rsplit("/", 1)[-1] for address in stored["relation_names"]]
     names = [prefix + name for name in short for prefix in ("", "inverse ")]
     model = RGCN(data.num_nodes, len(names), 4)
 

@@ -239,6 +239,10 @@ def test_aifb(data_root):
         lambda: gnn.GAT(W, W, 2, 3, v2=True, heads=2, jk="lstm"),
         lambda: gnn.GIN(W, W, 2, 3, jk="cat", norm="graph_norm"),
         lambda: gnn.EdgeCNN(W, W, 2, 3),
+        lambda: gnn.Sequential(
+            "x, edge_index",
+            [(gnn.GPSConv(W, gnn.SAGEConv(W, W)), "x, edge_index -> x") for _ in range(2)],
+        ),
         lambda: gnn.PNA(
             W, W, 2, 3, aggregators=["std"], scalers=["amplification"], deg=torch.ones(4)
         ),

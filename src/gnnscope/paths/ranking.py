@@ -10,7 +10,7 @@ from gnnscope.paths.trials import Trials
 
 _MOST = 0.5  # of a prefix's effect, for a continuation to take its place as the finding
 # A continuation can outdo its prefix, so a prefix somewhat below the top is still opened.
-_SLACK = 0.6
+_SLACK = 0.8
 _TRIED_PER_RESULT = 50
 _OPENED_AT_ONCE = 4
 

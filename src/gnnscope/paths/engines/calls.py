@@ -128,8 +128,11 @@ class CallRecorder(TorchFunctionMode):
             return None if name == "__setitem__" else written
         if isinstance(result, Tensor):
             return emit(call, result)
-        if isinstance(result, tuple | list) and result and all(map(torch.is_tensor, result)):
-            return type(result)([emit(_item_of(call, n), item) for n, item in enumerate(result)])
+        items = [r for r in result if r is not None] if isinstance(result, tuple | list) else []
+        if items and all(map(torch.is_tensor, items)):
+            return type(result)(
+                [r if r is None else emit(_item_of(call, n), r) for n, r in enumerate(result)]
+            )
         if name == "__bool__":
             raise tape.refuse("the model's control flow depends on computed values")
         raise tape.refuse(f"computed values leave torch (in `{name}`)")

@@ -20,6 +20,7 @@ Job = tuple[Node, frozenset[Any]]
 Recipe = tuple[list[Job], dict[int, int]]
 
 _STATES_AT_ONCE = 4096
+_FEW_STATES = 40
 
 
 class PathCuts:
@@ -109,11 +110,15 @@ class _Schedule:
             return
         if later < len(turns):
             self._memo.put(job, value, turns[later])
-        # A later call will likely want again the intact values, and those of parts of a set.
-        elif node.is_shared and (not state or len(state) < len(self._roots[turn][1])):
+        elif node.is_shared and self._may_recur(state, self._roots[turn][1]):
             self._memo.put(job, value, NEVER)
         else:
             self._memo.drop(job)
+
+    def _may_recur(self, state: frozenset[Any], root: frozenset[Any]) -> bool:
+        """Later calls want the intact values and parts of sets again. Small ones share tails."""
+        is_tail = len(state) == 1 and state != root and len(self._roots) <= _FEW_STATES
+        return not state or len(state) < len(root) or is_tail
 
     def _recipe(self, job: Job) -> Recipe:
         recipe = self._recipes.get(job)
