@@ -35,3 +35,9 @@ def test_graphs_that_share_a_fingerprint_are_told_apart():
     data = [make([0] * 6, [(u, v, 0) for u, v in shape.edges]) for shape in shapes]
     assert len(set(fingerprints(codec_of(data).real))) == 1
     assert distinct(data) == [True, True, False]
+
+
+def test_regular_graphs_get_fingerprints_of_their_own():
+    shapes = [nx.random_regular_graph(3, 12, seed=seed) for seed in range(40)]
+    data = [make([0] * 12, [(u, v, 0) for u, v in shape.edges]) for shape in shapes]
+    assert len(set(fingerprints(codec_of(data).real))) == firsts(data)[0].sum() > 10

@@ -77,14 +77,15 @@ def test_a_soft_effect_is_measured_with_an_interval_that_covers_it():
     assert 0.35 < first["effect_low"] <= 0.4 + 1e-6 and 0.4 - 1e-6 <= first["effect_high"] < 0.45
 
 
-def test_direction_matters_in_directed_graphs():
+@pytest.mark.parametrize(("directed", "motif"), [(True, "1->2"), (False, "1-2")])
+def test_an_edge_between_two_common_types_is_not_mistaken_for_either(directed, motif):
     def one_feeds_two(batch):
         kinds = batch.x.argmax(1)[batch.edge_index]
         hits = batch.batch[batch.edge_index[0]][(kinds[0] == 1) & (kinds[1] == 2)]
         return two_logits(hits.bincount(minlength=batch.num_graphs) > 0)
 
-    result = explainer(one_feeds_two, random_graphs(200, directed=True)).motifs(1)
-    assert result.table.query("cause")["motif"].tolist() == ["1->2"]
+    result = explainer(one_feeds_two, random_graphs(200, directed=directed)).motifs(1)
+    assert result.table.query("cause")["motif"].tolist() == [motif]
 
 
 def test_graphs_without_features():

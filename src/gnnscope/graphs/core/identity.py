@@ -11,8 +11,10 @@ from numpy import ndarray
 
 from gnnscope.graphs.core.arrays import mix, sum_by
 from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.structure import adjacency_matrix
 
 _ROUNDS = 4
+_WALKS = 32  # the most pairs of nodes, for each edge, between which walks are counted
 
 
 def edge_terms(graphs: GraphSet, labels: ndarray) -> tuple[ndarray, ndarray]:
@@ -29,12 +31,29 @@ def gather(graphs: GraphSet, node_labels: ndarray, edge_labels: ndarray) -> ndar
     return total
 
 
-def colours(graphs: GraphSet, rounds: int = _ROUNDS) -> ndarray:
+def colours(graphs: GraphSet) -> ndarray:
     """Weisfeiler-Lehman colours: equal for nodes whose surroundings look the same."""
-    labels = mix(graphs.node_types)
-    for _ in range(rounds):
+    labels = mix(graphs.node_types + _closed_walks(graphs))
+    for _ in range(_ROUNDS):
         labels = mix(labels + gather(graphs, labels, graphs.edge_types))
     return labels
+
+
+def _closed_walks(graphs: GraphSet) -> ndarray:
+    """For the nodes of regular graphs, which would all get one colour, a hash of short cycles."""
+    starts, sizes, hashes = graphs.node_ptr[:-1], graphs.sizes, 0 * graphs.node_types
+    least, most = (f.reduceat(graphs.degrees, starts) for f in (np.minimum, np.maximum))
+    is_regular = (least == most) & (least > 2) & (least < sizes - 1)
+    is_cheap = np.minimum(sizes, least**3) * sizes <= _WALKS * graphs.edge_counts
+    if len(ids := np.flatnonzero(is_regular & is_cheap)):
+        regular = graphs.take(ids)
+        one = adjacency_matrix(regular.ends, len(regular.node_rows))
+        one = one + one.T
+        two = one @ one
+        three = two @ one
+        counts = [(a * b).sum(1) for a, b in ((one, two), (two, two), (two, three), (three, three))]
+        hashes[graphs.nodes_of(ids)] = mix(*counts).view(np.int64)
+    return hashes
 
 
 def fingerprints(graphs: GraphSet) -> ndarray:
@@ -84,12 +103,12 @@ class Catalogue:
             catalogue._entries.setdefault(key, []).append(_Entry(graphs, index))
         return catalogue
 
-    def holds(self, graphs: GraphSet, prints: ndarray, exact: ndarray | None = None) -> ndarray:
-        """Where `exact` is false, a graph that merely shares a fingerprint counts as held."""
+    def holds(self, graphs: GraphSet, prints: ndarray, exact: bool = True) -> ndarray:
+        """With `exact` off, a graph that merely shares a fingerprint counts as held."""
         held = [self._holds(graphs, i, key, exact) for i, key in enumerate(prints.tolist())]
         return np.array(held, bool)
 
-    def add(self, graphs: GraphSet, prints: ndarray, exact: ndarray | None = None) -> ndarray:
+    def add(self, graphs: GraphSet, prints: ndarray, exact: bool = True) -> ndarray:
         """Add the graphs in order, and return which of them were new."""
         new = np.zeros(len(graphs), bool)
         for index, key in enumerate(prints.tolist()):
@@ -98,10 +117,8 @@ class Catalogue:
                 new[index] = True
         return new
 
-    def _holds(self, graphs: GraphSet, index: int, key: int, exact: ndarray | None) -> bool:
+    def _holds(self, graphs: GraphSet, index: int, key: int, exact: bool) -> bool:
         if key not in self._entries:
             return False
-        if exact is not None and not exact[index]:
-            return True
         asked = _Entry(graphs, index)
-        return any(_same(asked, entry) for entry in self._entries[key])
+        return not exact or any(_same(asked, entry) for entry in self._entries[key])

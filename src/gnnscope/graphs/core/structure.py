@@ -10,12 +10,12 @@ from gnnscope.graphs.core.arrays import best_in_group, mix
 from gnnscope.graphs.core.graphset import GraphSet
 
 
-def _matrix(ends: ndarray, size: int) -> csr_array:
+def adjacency_matrix(ends: ndarray, size: int) -> csr_array:
     return csr_array((np.ones(len(ends)), (ends[:, 0], ends[:, 1])), shape=(size, size))
 
 
 def component_labels(graphs: GraphSet, connection: str = "weak") -> ndarray:
-    matrix = _matrix(graphs.ends, len(graphs.node_rows))
+    matrix = adjacency_matrix(graphs.ends, len(graphs.node_rows))
     return csgraph.connected_components(matrix, connection=connection)[1]
 
 
@@ -55,7 +55,7 @@ def find_bridges(graphs: GraphSet) -> Bridges:
     # A chain through one root of each component lets a single search reach them all.
     roots = np.unique(component_labels(graphs), return_index=True)[1]
     links = np.concatenate([graphs.ends, graphs.ends[:, ::-1], np.c_[roots[:-1], roots[1:]]])
-    order, parent = csgraph.depth_first_order(_matrix(links, size), roots[0])
+    order, parent = csgraph.depth_first_order(adjacency_matrix(links, size), roots[0])
     position = np.empty(size, np.int64)
     position[order] = np.arange(size)
 
@@ -97,7 +97,7 @@ def breadth_first_positions(graphs: GraphSet, rng: np.random.Generator) -> ndarr
     roots = best_in_group(labels, rng.random(size))
     alias = np.append(rng.permutation(size), size)  # or ties would follow the input's numbering
     links = [graphs.ends, graphs.ends[:, ::-1], np.c_[np.full(len(roots), size), roots]]
-    matrix = _matrix(alias[np.concatenate(links)], size + 1)
+    matrix = adjacency_matrix(alias[np.concatenate(links)], size + 1)
     order = np.argsort(alias)[csgraph.breadth_first_order(matrix, size)[0][1:]]
     order = order[np.lexsort((labels[order], graphs.node_graph[order]))]
     return np.argsort(order)

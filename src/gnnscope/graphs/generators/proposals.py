@@ -107,13 +107,10 @@ class Proposer:
             violations = domain.grammar.violations(graphs)
             allowed &= (violations == 0) | (licence >= Licence.ANY_PATTERN)
             oddness += violations
-        # New graphs that share a fingerprint are mostly regular. Only a dry search needs them.
-        prints, starts = fingerprints(graphs), graphs.node_ptr[:-1]
-        least, most = (f.reduceat(graphs.degrees, starts) for f in (np.minimum, np.maximum))
-        exact = allowed & (least == most) & (least > 2) & (licence >= Licence.ANY_SIZE)
-        realistic = max(1, int(allowed.sum()))
-        allowed &= ~domain.catalogue.holds(graphs, prints, exact)
+        prints, realistic = fingerprints(graphs), max(1, int(allowed.sum()))
+        # The rare new graph that shares a fingerprint is not worth an exact test.
+        allowed &= ~domain.catalogue.holds(graphs, prints, exact=False)
         graphs, prints, oddness = graphs.take(allowed), prints[allowed], oddness[allowed]
-        new = self._seen.add(graphs, prints, exact[allowed])
+        new = self._seen.add(graphs, prints, exact=False)
         self.fresh_share = new.sum() / realistic
         return Proposals(graphs.take(new), oddness[new])

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import mix, rank_in_group
+from gnnscope.graphs.core.arrays import mix, offsets
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.motifs.pattern import Pattern
 from gnnscope.graphs.oracle import chunks
@@ -67,7 +67,9 @@ def _plan(pattern: Pattern) -> list[_Step]:
     return steps
 
 
-def _search(pattern: Pattern, graphs: GraphSet, allowance: int) -> tuple[Matches, ndarray]:
+def _search(
+    pattern: Pattern, graphs: GraphSet, allowance: int, slack: int = 64
+) -> tuple[Matches, ndarray]:
     """The matches, some repeated under symmetry, and which graphs overflowed."""
     adjacency, overflowed = graphs.adjacency, np.zeros(len(graphs), bool)
     nodes: dict[int, ndarray] = {}
@@ -101,11 +103,13 @@ def _search(pattern: Pattern, graphs: GraphSet, allowance: int) -> tuple[Matches
             u, v, kind = pattern.edges[index]
             edges[index] = graphs.find_edges(nodes[u], nodes[v], None if kind == ANY else kind)
             keep(edges[index] >= 0)
-        owner = graphs.node_graph[nodes[first.node]]
-        room = allowance * graphs.sizes + 64
-        if step is not steps[-1] and (np.bincount(owner, minlength=len(graphs)) > room).any():
+        roots = nodes[first.node]  # ascending
+        owner, room = graphs.node_graph[roots], allowance * graphs.sizes + slack
+        is_crowded = np.bincount(owner, minlength=len(graphs)) > room
+        if is_crowded.any() and (step is not steps[-1] or not slack):
             # Spread what is kept over the graph, rather than keep its first corner.
-            within = rank_in_group(nodes[first.node]) < allowance + 64 // graphs.sizes[owner]
+            rank = np.arange(len(roots)) - offsets(np.bincount(roots))[roots]
+            within = (rank < (room // graphs.sizes)[owner]) | ~is_crowded[owner]
             overflowed[owner[~within]] = True
             keep(within)
     found = np.column_stack([nodes[i] for i in range(len(nodes))])
@@ -115,7 +119,8 @@ def _search(pattern: Pattern, graphs: GraphSet, allowance: int) -> tuple[Matches
 
 def embeddings(pattern: Pattern, graphs: GraphSet) -> Matches:
     """Quick matches, for estimates: some may repeat and, in dense graphs, some be missed."""
-    return _search(pattern, graphs, _ALLOWANCES[0])[0]
+    is_dense = len(graphs.ends) > 2 * len(graphs.node_rows)
+    return _search(pattern, graphs, 2 if is_dense else _ALLOWANCES[0], slack=0)[0]
 
 
 def occurrences(pattern: Pattern, graphs: GraphSet) -> Matches:

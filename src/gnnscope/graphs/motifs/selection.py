@@ -8,7 +8,8 @@ from gnnscope.graphs.results import ANY
 MAX_CAUSES, MAX_COMPANIONS = 5, 3
 _SCREENING, _CLOSER, _FINAL = 8, 20, 48  # trials
 _FEW_LEADS, _FEW_EDITS = 20, 4
-_KEPT_SHARE = 0.85  # a simpler motif is preferred if it keeps this much of the effect
+_KEPT_SHARE = 0.7  # of the strength, that a simpler motif needs at least
+_BETTER_FIT = 0.05
 _SIMPLER_TRIED = 5
 _COMPANION_CONTRAST = 0.3
 
@@ -80,7 +81,7 @@ class Selection:
             if fresh is not best:
                 queue.append(fresh)
             elif best.is_cause:
-                self.causes.append(self._simplest(best, queue))
+                self.causes.append(self._sharpest(self._simplest(best, queue), [best, *queue]))
 
     def _bar(self, pattern: Pattern) -> float:
         """The strength that a new cause needs. A variant of a known one must add much to it."""
@@ -95,28 +96,46 @@ class Selection:
                 related.append(max(2 * LEAST_EFFECT, cause.strength / 2))
         return max(related, default=LEAST_EFFECT)
 
-    def _kept(self, evidence: Evidence) -> float:
-        """The standing that a simpler motif needs. The best of many noisy leads is overrated."""
-        noise = (evidence.interval[1] - evidence.interval[0]) / 4 / evidence.strength
-        return self._standing(evidence) * max(_KEPT_SHARE - noise, 0.7)
-
     def _simplest(self, best: Evidence, queue: list[Evidence]) -> Evidence:
-        bar = self._kept(best)
+        start, bar = best, _KEPT_SHARE * self._standing(best)
         while True:
             pattern = best.pattern
-            known = [
-                e.pattern for e in queue if self._standing(e) >= bar and pattern.contains(e.pattern)
+            known = [e.pattern for e in queue if self._standing(e) >= bar]
+            parts = [
+                *sorted(filter(pattern.contains, known), key=lambda p: p.size),
+                *pattern.simpler(),
             ]
-            parts = [*sorted(known, key=lambda part: part.size), *pattern.simpler()]
             parts = [p for p in parts if p.size < pattern.size and self.lab.is_testable(p)]
             parts = [p for p in parts if self._bar(p) <= best.strength]
-            for part in parts[:_SIMPLER_TRIED]:
-                evidence = self._look_closer(part, best.sign)
-                if evidence is not None and self._standing(evidence) >= bar and evidence.is_cause:
-                    best, bar = evidence, max(bar, self._kept(evidence))
+            for part in list({part.key: part for part in parts}.values())[:_SIMPLER_TRIED]:
+                found = self._look_closer(part, best.sign)
+                if found is None or not found.is_cause or self._standing(found) < bar:
+                    continue
+                if found.keeps_up_with(start) and found.keeps_up_with(best):
+                    best = found
                     break
             else:
                 return best
+
+    def _sharpest(self, best: Evidence, queue: list[Evidence]) -> Evidence:
+        """A lone node or edge may act only by completing a larger motif from what lies around it.
+
+        That motif then predicts the model better, and spoiling any part of it works as well.
+        """
+        if len(best.pattern.edges) > 1 or not best.broken:
+            return best
+        fit, needed = self.lab.fit, self.lab.fit(best.pattern) + _BETTER_FIT
+        larger = [
+            e.pattern for e in queue if e.sign == best.sign and e.pattern.contains(best.pattern)
+        ]
+        larger = [p for p in larger if fit(p) >= needed and self._bar(p) <= best.strength]
+        for pattern in sorted(larger, key=lambda p: (-fit(p), p.size))[:2]:
+            found = self._look_closer(pattern, best.sign)
+            if found and found.broken and found.strength >= _KEPT_SHARE * best.strength:
+                loss = best.sign * (best.broken.controlled.mean() - found.broken.controlled.mean())
+                if loss <= 2 * _BETTER_FIT:
+                    return found
+        return best
 
     def _companions(self, leads: list[Lead]) -> list[tuple[Pattern, int]]:
         """What a look at the classes alone would have blamed."""

@@ -13,6 +13,7 @@ from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.structure import component_counts
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.goals import Goal
+from gnnscope.graphs.learners import Tree
 from gnnscope.graphs.motifs.grafting import Grafter
 from gnnscope.graphs.motifs.matching import Matches, count, embeddings, occurrences
 from gnnscope.graphs.motifs.pattern import Pattern
@@ -23,6 +24,7 @@ QUERIES_PER_TRIAL = 4  # a break and an addition, each with its control
 LEAST_EFFECT = 0.05
 _ATTEMPTS = 3  # edits made for each trial, of which the most realistic is used
 _FEWEST_TRIALS = 3
+_SLACK = 0.18
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,17 @@ class Evidence:
             min(self.sign * a.controlled.mean(), self.sign * a.direct.mean()) for a in self.arms
         ]
         return float(np.mean(parts)) if parts else -np.inf
+
+    def keeps_up_with(self, other: "Evidence") -> bool:
+        """Whether neither breaking nor adding it has clearly less effect than for the other."""
+        slack = _SLACK * max(abs(arm.controlled.mean()) for arm in other.arms)
+        for mine, theirs in ((self.broken, other.broken), (self.added, other.added)):
+            if mine and theirs:
+                noise = np.sqrt(sum(a.controlled.var() / len(a.hosts) for a in (mine, theirs)))
+                loss = self.sign * (theirs.controlled.mean() - mine.controlled.mean())
+                if loss > max(slack, noise):
+                    return False
+        return bool(self.added) or not other.added
 
     def reversed(self) -> "Evidence":
         """The same trials, read as a test of the opposite direction."""
@@ -141,6 +154,11 @@ class Lab:
         ]
         is_tangle = len(pattern.edges) > 1 and min(crowds) > 1
         return not is_tangle and int(np.count_nonzero(rough)) >= min(_FEWEST_TRIALS, len(rough) / 4)
+
+    def fit(self, pattern: Pattern) -> float:
+        """The share of the model's decisions that the best threshold on its number gives."""
+        counts = self.counts(pattern)[:, None]
+        return share(Tree.fit(counts, 1 * self.is_member, depth=1)(counts) == self.is_member)
 
     def contrast(self, pattern: Pattern) -> float:
         """The share of the target's graphs that hold it, less the share of the others."""
