@@ -69,6 +69,13 @@ def test_a_graph_report_has_a_table_that_sorts(visit):
     assert column(table, 0) == sorted(before, key=str.lower, reverse=True) != before
 
 
+def test_a_click_enlarges_a_picture(visit):
+    picture = visit(examples.graph_report(), 360).locator(".gallery svg").first
+    small = picture.bounding_box()["width"]
+    picture.click()
+    assert picture.bounding_box()["width"] > 2.5 * small
+
+
 OUTSIDE = """() => [...document.querySelectorAll("main *")]
     .filter(element => !element.parentElement.closest(".scroll"))
     .filter(element => element.tagName === "text" || !element.parentElement.closest("svg"))

@@ -30,7 +30,10 @@ def literal(*texts: str) -> dict[str, Any]:
 
 
 def write(ax: Axes, x: float, y: float, text: str, **style: Any) -> Text:
-    return ax.text(x, y, text, **literal(text), **style)
+    keywords = literal(text)
+    if "fontfamily" in keywords:
+        style.pop("weight", None)  # a fallback font has one weight
+    return ax.text(x, y, text, **keywords, **style)
 
 
 @cache

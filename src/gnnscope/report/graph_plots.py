@@ -64,7 +64,8 @@ def motif_cells(result: Motifs, row: int) -> list[Cell]:
 def boundary_cells(result: Boundary, most: int) -> list[list[Cell]]:
     """For each graph shown: its neighbour in the first class, itself, and its other neighbour."""
     rows, sides = result.table.to_dict("records"), result.neighbour_sketches
-    best_paired = sorted(range(len(rows)), key=lambda i: sum(side is None for side in sides[i]))
+    # An edit is easiest to see in a small graph.
+    best_paired = sorted(range(len(rows)), key=lambda i: (sides[i].count(None), rows[i]["nodes"]))
 
     def neighbour(i: int, side: int) -> Cell:
         if (sketch := sides[i][side]) is None:

@@ -83,7 +83,7 @@ class Painter:
             add(marked, color=HIGHLIGHT, linewidth=0.9 * size + 2, solid_capstyle="round")
         if sketch.marked_nodes:
             marked = at[list(sketch.marked_nodes)]
-            add(marked, color=HIGHLIGHT, marker="o", markersize=1.4 * size + 3, linestyle="none")
+            add(marked, color=HIGHLIGHT, marker="o", markersize=1.1 * size + 6, linestyle="none")
         for rows, style in _by_style(sketch.edge_types, self.edges):
             add(strokes[rows], linewidth=thickness, **style)
         for rows, style in _by_style(sketch.node_types, self.nodes):

@@ -25,6 +25,10 @@ function sortBy(table, heads, column) {
   table.tBodies[0].append(...rows);
 }
 
+for (const picture of document.querySelectorAll(".gallery .picture, .triple")) {
+  picture.addEventListener("click", () => picture.classList.toggle("enlarged"));
+}
+
 // Paper has no way to open what is folded.
 addEventListener("beforeprint", () => {
   const folded = document.querySelectorAll("details:not([open])");
