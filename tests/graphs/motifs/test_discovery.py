@@ -50,7 +50,7 @@ def test_the_planted_causes_come_first_and_the_decoy_has_no_effect(name):
 )
 def test_the_rule_reads_as_it_was_planted(name, clause):
     ex = explainer(CASES[name].model, CASES[name].dataset(), class_names=["no", "yes"])
-    rule = ex.motifs("yes").rule.replace("M2 and M1", "M1 and M2").replace("M2, or M1", "M1, or M2")
+    rule = ex.motifs("yes").rule.replace("M2, or M1", "M1, or M2")
     assert rule == f"The model says 'yes' if the graph has {clause}."
 
 

@@ -119,8 +119,9 @@ class Search:
             # The later licences cost realism, so any progress is better.
             is_dry &= proposer.licence < Licence.ANY_SIZE or needed == self._needed
             dry_rounds = dry_rounds + 1 if is_dry or not len(chosen) else 0
+            patience = _DRY_ROUNDS * (3 if proposer.licence == Licence.ANY_SIZE else 1)
             is_stuck = tried >= max(100, 2 * self._n) and passed < 0.03 * tried
-            if dry_rounds >= _DRY_ROUNDS or (is_stuck and proposer.licence < Licence.ANY_SOURCE):
+            if dry_rounds >= patience or (is_stuck and proposer.licence < Licence.ANY_SOURCE):
                 proposer.licence = Licence(proposer.licence + 1)
                 self._balance.holds_types = proposer.licence < Licence.ANY_MIX
                 self._balance.holds_sizes = proposer.licence < Licence.ANY_SIZE

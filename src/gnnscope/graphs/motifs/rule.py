@@ -39,11 +39,23 @@ class Rule:
         if not self.clauses or not all(self.clauses):
             return f"No short rule over these motifs predicts {target!r} better than a constant."
 
-        def phrase(column: int, threshold: float, above: bool) -> str:
-            least, name = int(threshold) + 1, names[column]
-            if least == 1:
-                return name if above else f"no {name}"
-            return f"{'at least' if above else 'fewer than'} {least} of {name}"
-
-        clauses = [" and ".join(phrase(*condition) for condition in c) for c in self.clauses]
+        clauses = [
+            " and ".join(_phrase(clause, column, names[column]) for column in _columns(clause))
+            for clause in self.clauses
+        ]
         return f"The model says {target!r} if the graph has {', or '.join(clauses)}."
+
+
+def _columns(clause: list[Condition]) -> list[int]:
+    return sorted({column for column, *_ in clause})
+
+
+def _phrase(clause: list[Condition], column: int, name: str) -> str:
+    bounds = [(int(threshold), above) for of, threshold, above in clause if of == column]
+    least = max((bound + 1 for bound, above in bounds if above), default=0)
+    most = min((bound for bound, above in bounds if not above), default=None)
+    if most is None:
+        return name if least == 1 else f"at least {least} of {name}"
+    if least == 0:
+        return f"no {name}" if most == 0 else f"at most {most} of {name}"
+    return f"exactly {least} of {name}" if least == most else f"{least} to {most} of {name}"
