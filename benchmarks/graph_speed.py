@@ -56,7 +56,7 @@ def mutag(options):
             return gs.GraphExplainer(task.model, load(), progress=False, **task.keywords)
 
         base = seconds(lambda task=task: one_pass(task.model, load()), 9)
-        costs = [seconds(lambda c=c: explainer().prototypes(c), 5) for c in (0, 1)]
+        costs = [seconds(lambda c=c: explainer().prototypes(c), 9) for c in (0, 1)]
         ready = explainer()
         start = time.perf_counter()
         queries = sum(CALLS[name](ready).metrics["queries"] for name in ("motifs", "shortcuts"))

@@ -20,6 +20,7 @@ from gnnscope.graphs.realism import Grammar
 from gnnscope.graphs.results import NOT_CHECKED, Legend, Sketch
 
 VALIDITY_SAMPLE = 1000
+_REMEMBERED = 5000  # SMILES
 _CONNECTED_SHARE = 0.9
 _NO_RDKIT = "Molecules were not checked, because RDKit is missing: pip install 'gnnscope[chem]'."
 
@@ -35,6 +36,7 @@ class Domain:
         self.is_molecular = self.legend.atoms is not None
         self._uses_rdkit = self.is_molecular and chem.is_available()
         self._rule = valid
+        self._written: dict[tuple[bytes, ...], str | None] = {}
         self.checks_validity = self._uses_rdkit or valid is not None
         self.notes = [_NO_RDKIT] if self.is_molecular and not self._uses_rdkit else []
 
@@ -64,6 +66,11 @@ class Domain:
             return NOT_CHECKED
         return float(self.validity(self.real.take(spread(len(self.real), VALIDITY_SAMPLE))).mean())
 
+    @property
+    def trusts_swaps(self) -> bool:
+        """Whether only RDKit judges validity, and accepts nearly all of the input."""
+        return self._uses_rdkit and self._rule is None and float(self.real_valid) >= 0.95
+
     def require_rebuildable(self) -> None:
         if self.codec.blocked:
             raise RefusalError(
@@ -73,10 +80,12 @@ class Domain:
                 "carry=."
             )
 
-    def validity(self, graphs: GraphSet) -> ndarray:
-        """True for every graph where there is nothing to check."""
+    def validity(self, graphs: GraphSet, remember: bool = False) -> ndarray:
+        """True where there is nothing to check. `remember` the molecules that will be shown."""
         valid = np.ones(len(graphs), bool)
-        if self._uses_rdkit:
+        if self._uses_rdkit and remember:
+            valid[:] = [smiles is not None for smiles in self._smiles(graphs)]
+        elif self._uses_rdkit:
             valid[:] = chem.are_valid(graphs, self.legend, self._hydrogens(graphs))
         if self._rule is not None:
             candidates = self.codec.data_list(graphs.take(valid))
@@ -89,11 +98,27 @@ class Domain:
         if hydrogens is not None:
             columns["hydrogens"] = np.split(hydrogens, graphs.node_ptr[1:-1])
         if self._uses_rdkit:
-            columns["smiles"] = chem.to_smiles(graphs, self.legend, hydrogens)
+            columns["smiles"] = self._smiles(graphs)
         return [
             Sketch(*graphs.single(i), **{key: values[i] for key, values in columns.items()})
             for i in range(len(graphs))
         ]
+
+    def _smiles(self, graphs: GraphSet) -> list[str | None]:
+        keys = [
+            (
+                graphs.node_rows[graphs.node_span(i)].tobytes(),
+                *(a.tobytes() for a in graphs.single(i)),
+            )
+            for i in range(len(graphs))
+        ]
+        if len(self._written) > _REMEMBERED:
+            self._written.clear()
+        ids = np.flatnonzero([key not in self._written for key in keys])
+        new = graphs.take(ids)
+        written = chem.to_smiles(new, self.legend, self._hydrogens(new))
+        self._written.update(zip((keys[i] for i in ids), written, strict=True))
+        return [self._written[key] for key in keys]
 
     def _hydrogens(self, graphs: GraphSet) -> ndarray | None:
         return None if self.codec.smiles is None else self.codec.smiles.hydrogens(graphs)

@@ -46,7 +46,7 @@ class Request:
         """The fields that prototypes and boundary graphs share."""
         domain, graphs, answers = self.domain, found.graphs, found.answers
         sketches = domain.sketches(graphs, score=goal.score(answers).tolist())
-        searched = self.method == "auto"  # a search asks the model only about valid graphs
+        searched = self.method == "auto"  # a search keeps only valid graphs
         valid = np.ones(len(graphs), bool) if searched else domain.validity(graphs)
         table = metrics.describe(domain, goal, graphs, answers, valid, domain.real.sizes[members])
         table["source"] = sources = main_sources(graphs) if searched else np.full(len(graphs), -1)

@@ -60,9 +60,13 @@ class Balance:
         x = np.column_stack([gaps, 2 * self.holds_sizes * np.log(sizes / self._mean_size)])
         slope = np.zeros(x.shape[1])
         for _ in range(4):  # Newton's method, with a ridge for when no weights can do it
-            weights = softmax(x @ slope)
-            mean = weights @ x
-            spread = (x.T * weights) @ x - np.outer(mean, mean) + _RIDGE * np.eye(len(slope))
+            weights = softmax(np.einsum("ni,i->n", x, slope))
+            mean = np.einsum("n,ni->i", weights, x)  # no BLAS: its threads would slow torch
+            spread = (
+                np.einsum("ni,nj->ij", x * weights[:, None], x)
+                - np.outer(mean, mean)
+                + _RIDGE * np.eye(len(slope))
+            )
             slope -= np.linalg.solve(spread, mean + _RIDGE * slope).clip(-1.5, 1.5)
         return x @ slope
 

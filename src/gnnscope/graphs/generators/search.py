@@ -137,6 +137,11 @@ class Search:
     def editor(self) -> Editor:
         return self._proposer.editor
 
+    @property
+    def _checks_afterwards(self) -> bool:
+        """Swaps at bridges nearly always give valid molecules, so RDKit need see only the kept."""
+        return self._proposer.licence == Licence.BRIDGES and self._domain.trusts_swaps
+
     def guess(self, graphs: GraphSet) -> ndarray:
         """The margin that the surrogate expects of each graph."""
         return self._surrogate.predict(self._domain.describe(graphs))[0]
@@ -163,11 +168,11 @@ class Search:
         rating = self._rate()
         # The pool can evolve on the surrogate's word alone, while that has proved good.
         for attempt in range(_BREEDING_ROUNDS if self._misses < 0.1 * self._n else 1):
-            if rating.safe.sum() >= (wanted if attempt else 2 * wanted) and not self._fell_short:
+            if rating.safe.sum() >= (wanted if attempt else 1.5 * wanted) and not self._fell_short:
                 break
             if attempt:
                 self._proposer.adopt(self._pool.graphs.take(np.argsort(-rating.priority)[:40]))
-            count = int(np.clip(6 * self._needed, 400, 4 * _LARGEST_ROUND))
+            count = int(np.clip(8 * self._needed, 400, 4 * _LARGEST_ROUND))
             self._pool += self._pooled(self._proposer.propose(count, self._balance))
             rating, self._fell_short = self._rate(), False
         return rating
@@ -202,7 +207,9 @@ class Search:
                 self._fell_short |= len(chosen) < count
         rest = ranked[~np.isin(ranked, chosen)]
         self._pool = pool.take(fitting(pool.graphs, rest, 4 * _LARGEST_ROUND))
-        return pool.take(chosen[self._domain.validity(pool.graphs.take(chosen))])
+        if not self._checks_afterwards:
+            chosen = chosen[self._domain.validity(pool.graphs.take(chosen))]
+        return pool.take(chosen)
 
     def _ask(self, chosen: _Pool) -> int:
         goal, answers = self._goal, self._session.ask(chosen.graphs)
@@ -210,6 +217,8 @@ class Search:
         self._asked += len(chosen)
         self._misses += int((~goal.is_member(answers)).sum())
         kept = np.flatnonzero(passed)[: self._needed]
+        if self._checks_afterwards:
+            kept = kept[self._domain.validity(chosen.graphs.take(kept), remember=True)]
         self._kept.append(chosen.graphs.take(kept))
         self._answers.append(answers.take(kept))
         self._needed -= len(kept)
