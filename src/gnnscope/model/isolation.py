@@ -124,8 +124,9 @@ def evaluating(roots: Sequence[Module]) -> Iterator[None]:
     modules = {module for root in roots for module in root.modules()}
     saved = [(module, dict(vars(module)), dict(module._buffers)) for module in modules]
     try:
-        for root in roots:
-            root.eval()
+        if any(module.training for module in modules):
+            for root in roots:
+                root.eval()
         for module in modules:
             state = vars(module)
             # With `cached=True`, PyG's layers ignore every graph but the first they saw.

@@ -82,10 +82,13 @@ class ModelRunner:
             self._compare_runs(self._run(data), self._run(data))
 
     @contextmanager
-    def running_layers(self, data: Any) -> Iterator[None]:
-        """The conditions of a call, for code that runs the model's layers one by one."""
-        with self._keeping_random_state(), self._isolated(data) as guard, guard:
-            yield
+    def running_layers(self, data: Any) -> Iterator[Guard]:
+        """The conditions of a call, for code that runs the model's layers one by one.
+
+        Enter the guard around the user's own code. It slows every torch call under it.
+        """
+        with self._keeping_random_state(), self._isolated(data) as guard:
+            yield guard
 
     def own_memory(self, data: Any) -> set[int]:
         """The memory of the user's weights and data. Writes into it last only for one call."""
@@ -102,7 +105,8 @@ class ModelRunner:
         return [[(id(t), t._version) for t in tensors], torch.stack(sums).tolist() if sums else []]
 
     def weights(self) -> Iterable[Tensor]:
-        return (t for root in self._roots for t in chain(root.parameters(), root.buffers()))
+        held = (chain(m._parameters.values(), m._buffers.values()) for m in self.modules())
+        return (tensor for tensor in chain.from_iterable(held) if tensor is not None)
 
     @contextmanager
     def _isolated(self, data: Any) -> Iterator[Guard]:

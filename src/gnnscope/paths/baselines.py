@@ -15,7 +15,7 @@ from gnnscope.errors import InputError, RefusalError
 from gnnscope.paths.catalog import Catalog
 from gnnscope.paths.engines.memo import Memo
 from gnnscope.paths.engines.plan import Node, Plan
-from gnnscope.paths.engines.replay import PathCuts, replay
+from gnnscope.paths.engines.replay import PathCuts, Replay
 from gnnscope.paths.engines.steps import Hop, Record
 from gnnscope.paths.engines.traced import Traced
 from gnnscope.paths.metapath import Schema
@@ -125,8 +125,8 @@ def _tally(part: Part, averages: bool, states: Sequence[Any], scorer: Scorer) ->
     cuts = _LayerCuts(part, averages)
 
     def run(states: Sequence[Any], emit: Callable[[int, Tensor], None]) -> None:
-        with cuts.engine.runner.running_layers(part.slice.graph.data):
-            replay(cuts.output, states, emit, Memo(cuts.engine.memo.budget), cuts)
+        with cuts.engine.runner.running_layers(part.slice.graph.data) as guard:
+            Replay(Memo(cuts.engine.memo.budget), guard, cuts).run(cuts.output, states, emit)
 
     return part.tally(states, scorer, run=run)
 
@@ -149,10 +149,10 @@ def _attention_sums(part: Part) -> list[tuple[Mark, float, int]]:
     noted = [(Mark(*key), step) for key, steps in engine.record.attention.items() for step in steps]
     plan = Plan(engine.record, [(step, None) for _, step in noted])
     memo, found = Memo(engine.memo.budget), []
-    with engine.runner.running_layers(part.slice.graph.data):
+    with engine.runner.running_layers(part.slice.graph.data) as guard:
         for (mark, _), node in zip(noted, plan.outputs, strict=True):
             shares: dict[int, Tensor] = {}
-            replay(node, [frozenset()], shares.__setitem__, memo, PathCuts())
+            Replay(memo, guard).run(node, [frozenset()], shares.__setitem__)
             found.append((mark, float(shares[0].sum(dtype=torch.float64)), shares[0].numel()))
     return found
 

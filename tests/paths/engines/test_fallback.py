@@ -219,6 +219,16 @@ def test_hooks_that_change_values_are_followed():
     assert_engines_agree(model, zoo.plain_graph())
 
 
+class Dropping(zoo.Gated):
+    def message(self, x_i, x_j):
+        return F.dropout(super().message(x_i, x_j), 0.5)
+
+
+@pytest.mark.filterwarnings("ignore:The model applies dropout")
+def test_dropout_inside_a_layer_stays_off_during_cuts():
+    assert_engines_agree(strong(zoo.Chain(Dropping)), zoo.plain_graph())
+
+
 class AllAtOnce(nn.Module):
     """A user's layer that merges relations by hand."""
 

@@ -57,7 +57,8 @@ class CallRecorder(TorchFunctionMode):
         if by_constant and args[0].shape in self._adjacency_shapes:
             raise tape.refuse("the model multiplies by an adjacency matrix outside a layer")
         if any(id(operand) in tape.live for operand in operands):
-            return self._record(name, func, tuple(args), kwargs, operands)
+            with tape.pause():
+                return self._record(name, func, tuple(args), kwargs, operands)
         tape.check_current(operands)
         if (written := written_tensor(func, args, kwargs)) is not None:
             self.written.add(storage_key(written))

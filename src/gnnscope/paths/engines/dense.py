@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gnnscope.paths.engines.blocks import by_row_blocks
 
-_WORTH_A_CONVOLUTION = 1 << 24  # multiplications
+_WORTH_A_CONVOLUTION = 1 << 22  # multiplications
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

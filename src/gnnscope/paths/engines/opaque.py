@@ -45,8 +45,8 @@ Wirings = dict[Any, Wiring]
 def trace_opaque(
     trace: Trace, layer: Any, forward: Callable[..., Any], args: Any, kwargs: Any, known: Wirings
 ) -> Any:
-    tape = trace.tape
-    with tape.pause():
+    tape, trace.runs_user_code = trace.tape, True
+    with tape.pause(runs_user_code=True):
         call = _Call(trace, layer, forward, inspect.signature(forward).bind(*args, **kwargs))
         key = layer, call.link.key, call.link.has_self_edges, len(call.link) > 0, call.forms
         if key not in known:

@@ -15,6 +15,7 @@ from torch_geometric.nn import MessagePassing
 from gnnscope.errors import GnnscopeError
 from gnnscope.model import ModelRunner
 from gnnscope.paths.engines.calls import CallRecorder
+from gnnscope.paths.engines.layers import BUILT_IN
 from gnnscope.paths.engines.nesting import tensors_in
 from gnnscope.paths.engines.opaque import Wirings, trace_opaque
 from gnnscope.paths.engines.rules import Rule, find_rule
@@ -98,7 +99,9 @@ class Recorder:
         trace.layer = 1 + max((step.height for step, _ in steps), default=0)
         for step, node_type in steps:
             embeddings[step].add((trace.layer, node_type))
+        trace.runs_user_code = rule not in BUILT_IN.values()
         out = rule(trace, layer, *args, **kwargs) if rule else NotImplemented
+        trace.runs_user_code = True  # for a user's rule that has called this layer
         if out is not NotImplemented:
             return out
         if _is_one_layer(layer):

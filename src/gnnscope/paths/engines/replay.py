@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -21,6 +23,7 @@ Recipe = tuple[list[Job], dict[int, int]]
 
 _STATES_AT_ONCE = 4096
 _FEW_STATES = 40
+_UNGUARDED = nullcontext()
 
 
 class PathCuts:
@@ -39,26 +42,31 @@ class PathCuts:
         return value
 
 
-def replay(
-    output: Node,
-    states: Sequence[frozenset[Any]],
-    emit: Callable[[int, Any], None],
-    memo: Memo,
-    cuts: PathCuts,
-) -> None:
-    """Call `emit(position, value)` with the output in each state, in the order given."""
-    for start in range(0, len(states), _STATES_AT_ONCE):
-        roots = [(output, cuts.seen_by(output, s)) for s in states[start : start + _STATES_AT_ONCE]]
-        schedule = _Schedule(roots, memo, cuts)
-        for turn in range(len(roots)):
-            emit(start + turn, schedule.compute(turn))
+@dataclass(frozen=True)
+class Replay:
+    memo: Memo
+    guard: AbstractContextManager[Any]  # entered around the user's own code
+    cuts: PathCuts = field(default_factory=PathCuts)
+    expects_more: bool = False  # whether calls with similar states are likely to follow
+
+    def run(
+        self, output: Node, states: Sequence[frozenset[Any]], emit: Callable[[int, Any], None]
+    ) -> None:
+        """Call `emit(position, value)` with the output in each state, in the order given."""
+        for start in range(0, len(states), _STATES_AT_ONCE):
+            some = states[start : start + _STATES_AT_ONCE]
+            schedule = _Schedule([(output, self.cuts.seen_by(output, s)) for s in some], self)
+            for turn in range(len(some)):
+                emit(start + turn, schedule.compute(turn))
 
 
 class _Schedule:
     """Looks ahead over all its states, so that a value is kept just until its last use."""
 
-    def __init__(self, roots: list[Job], memo: Memo, cuts: PathCuts) -> None:
-        self._roots, self._memo, self._cuts = roots, memo, cuts
+    def __init__(self, roots: list[Job], replay: Replay) -> None:
+        memo = replay.memo
+        self._roots, self._memo, self._cuts, self._guard = roots, memo, replay.cuts, replay.guard
+        self._keeps_tails = replay.expects_more and len(roots) <= _FEW_STATES
         self._recipes: dict[Job, Recipe] = {}
         self._turns: dict[Job, list[int]] = {}
         for turn, root in enumerate(roots):
@@ -94,7 +102,9 @@ class _Schedule:
                 readers[source] += 1
         for job in sorted(missing, key=lambda job: job[0].order):
             sources, copies = self._recipe(job)
-            values[job] = self._run(job, [values[source] for source in sources], copies)
+            step = job[0].step
+            with self._guard if step is not None and step.runs_user_code else _UNGUARDED:
+                values[job] = self._run(job, [values[source] for source in sources], copies)
             for source in sources:
                 readers[source] -= 1
                 if not readers[source]:
@@ -117,7 +127,7 @@ class _Schedule:
 
     def _may_recur(self, state: frozenset[Any], root: frozenset[Any]) -> bool:
         """Later calls want the intact values and parts of sets again. Small ones share tails."""
-        is_tail = len(state) == 1 and state != root and len(self._roots) <= _FEW_STATES
+        is_tail = len(state) == 1 and state != root and self._keeps_tails
         return not state or len(state) < len(root) or is_tail
 
     def _recipe(self, job: Job) -> Recipe:

@@ -29,6 +29,7 @@ class Step:
     picks: Tensor | None = None  # the step is only these rows of its one input
     fault: str | None = None  # why the value is unknown, which matters only if it is read
     is_view: bool = False  # of its input's memory, so it costs nothing
+    runs_user_code: bool = False
     row_bytes: int = 0  # of one slice along `axis`
     height: int = field(init=False)  # hops in the longest chain up to here
 

@@ -8,7 +8,7 @@ that slips past the record comes back as NaN, which the self-check cannot miss.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -40,11 +40,12 @@ class Tape:
         return self.refusal
 
     @contextmanager
-    def pause(self) -> Iterator[None]:
-        """For gnnscope's own torch calls, which are no part of the model."""
+    def pause(self, runs_user_code: bool = False) -> Iterator[None]:
+        """For torch calls that are no part of the model. Only the user's code needs the guard."""
         before, self.paused = self.paused, True
         try:
-            yield
+            with nullcontext() if runs_user_code else torch._C.DisableTorchFunction():
+                yield
         finally:
             self.paused = before
 

@@ -23,6 +23,7 @@ class Trace:
     def __init__(self, tape: Tape, graph: TypedGraph) -> None:
         self.tape, self.graph = tape, graph
         self.layer = 0  # of the call in progress
+        self.runs_user_code = True  # whether that call's functions are the user's
         self.notes: list[str] = []
         self.needs_full_check = False
         self.attention: dict[tuple[int, int], list[Step]] = defaultdict(list)
@@ -47,7 +48,7 @@ class Trace:
         senders. With `prepare`, it gets `prepare(senders, edges)` of all the senders instead.
         """
         tape, link = self.tape, self.link(edge_index)
-        with tape.pause():
+        with tape.pause(self.runs_user_code):
             sent, received = tensors_in(senders), tensors_in(receivers)
             counts = self.graph.counts[link.sender], self.graph.counts[link.receiver]
             for tensors, count in zip((sent, received), counts, strict=True):
@@ -90,7 +91,7 @@ class Trace:
     def rows(self, function: Callable[..., Any], *tensors: Tensor) -> Any:
         """Record `function(*tensors)` as one step. It must treat each row apart."""
         tape = self.tape
-        with tape.pause():
+        with tape.pause(self.runs_user_code):
             example = function(*(tape.stand_in(tensor, 0) for tensor in tensors))
             inputs = tuple(tape.step_of(tensor) for tensor in tensors)
             step = Step("rows", function, inputs, (0,) * len(inputs), size=len(tensors[0]))
@@ -128,7 +129,7 @@ class Trace:
 
     def _emit(self, step: Step, example: Any) -> Any:
         tape = self.tape
-        tape.add(step)
+        tape.add(step).runs_user_code = self.runs_user_code
         if isinstance(example, Tensor):
             return tape.placeholder(step, example, (step.size, *example.shape[1:]))
         step.row_bytes = sum(item[:1].nbytes for item in example)

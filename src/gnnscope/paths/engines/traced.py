@@ -12,7 +12,7 @@ from gnnscope.model.runner import close, is_discrete
 from gnnscope.paths.engines.memo import Memo
 from gnnscope.paths.engines.plan import Plan
 from gnnscope.paths.engines.recording import Recorder
-from gnnscope.paths.engines.replay import PathCuts, replay
+from gnnscope.paths.engines.replay import Replay
 from gnnscope.paths.engines.sample import sample_graph
 from gnnscope.paths.engines.steps import Hop, Record, Untraceable
 from gnnscope.paths.graph import TypedGraph
@@ -41,6 +41,7 @@ class Traced:
             memo,
         )
         self.depth = record.output.height
+        self._calls = 0
         plan = Plan(record, [(record.output, rows)])
         self._output = plan.outputs[0]
         if (needed := plan.working_bytes()) > WORTH_CHECKING:
@@ -56,8 +57,11 @@ class Traced:
     def run(self, states: Sequence[State], emit: Callable[[int, Tensor], None]) -> None:
         order = by_tail(states)
         ordered = [states[n] for n in order]
-        with self.runner.running_layers(self.graph.data):
-            replay(self._output, ordered, lambda n, v: emit(order[n], v), self.memo, PathCuts())
+        self._calls += 1
+        with self.runner.running_layers(self.graph.data) as guard:
+            # The first call is the intact pass, and the second is often the last.
+            replay = Replay(self.memo, guard, expects_more=self._calls > 2)
+            replay.run(self._output, ordered, lambda n, value: emit(order[n], value))
 
 
 class Tracer:
