@@ -36,3 +36,22 @@ def no_network(monkeypatch):
         return lookup(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", local_only)
+
+
+@pytest.fixture(scope="module")
+def client():
+    """Of a real cluster of two processes."""
+    distributed = pytest.importorskip("distributed")
+    # Dask still serves HTTP without a dashboard, so that port too is kept on the loopback.
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address=None,
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client

@@ -187,6 +187,13 @@ def test_relational_layers_on_a_flat_graph(make, engine):
         assert_same(ex.exclude(cut), expected[[6, 2, 9]], 1e-5)
 
 
+@pytest.mark.parametrize("layer", [gnn.SAGEConv, gnn.GATConv, gnn.GATv2Conv])
+def test_a_model_that_ignores_edge_type_is_still_cut_by_it(layer):
+    data = zoo.plain_graph(edges=50)
+    data.edge_type = torch.arange(data.num_edges) % 3
+    assert_engines_agree(strong(zoo.Chain(lambda: layer(W, W), 2)), data)
+
+
 class Featureless(nn.Module):
     def __init__(self, layer, nodes, relations, hidden=W, classes=W, bases=2):
         super().__init__()

@@ -17,25 +17,7 @@ from gnnscope.paths import checkpoint
 from tests.paths import zoo
 from tests.paths.zoo import assert_same, strong
 
-distributed = pytest.importorskip("distributed")
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="module")
-def client():
-    # Dask still serves HTTP without a dashboard, so that port too is kept on the loopback.
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address=None,
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
 
 
 def assert_equal_frames(a, b):

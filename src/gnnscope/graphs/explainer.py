@@ -20,12 +20,12 @@ from gnnscope.graphs.encoding.codec import Codec
 from gnnscope.graphs.encoding.inputs import collate
 from gnnscope.graphs.encoding.transforms import Transform, read_source
 from gnnscope.graphs.motifs import discovery
-from gnnscope.graphs.oracle import Answers, Oracle, chunks, progress_bar, score_batches
+from gnnscope.graphs.oracle import Answers, Judge, Oracle, chunks, progress_bar
 from gnnscope.graphs.prototypes import find_prototypes
 from gnnscope.graphs.request import Request
 from gnnscope.graphs.results import Boundary, Legend, Motifs, Prototypes, Shortcuts
 from gnnscope.graphs.task import Task
-from gnnscope.model import Forward, ModelRunner, Readout
+from gnnscope.model import Forward, Readout
 from gnnscope.model.readout import check_keywords
 
 METHODS = ("auto", "graphex")
@@ -48,6 +48,7 @@ class GraphExplainer:
         transform: Recomputes the features of a `Data` that follow from its structure.
         carry: Attributes besides the features whose values may travel with their node or edge.
         batch_size: The most graphs in one call of the model. Large graphs go in smaller batches.
+        client: A Dask `Client`, whose workers then run the model, a batch each.
         progress: Whether calls that take over a second show a progress bar.
     """
 
@@ -69,6 +70,7 @@ class GraphExplainer:
         transform: Transform | None = None,
         carry: str | Collection[str] = (),
         batch_size: int = 256,
+        client: Any = None,
         progress: bool = True,
     ) -> None:
         check_keywords(mode, return_type)
@@ -77,7 +79,7 @@ class GraphExplainer:
             if function is not None and not callable(function):
                 raise InputError(f"{name}= must be a function of a Data, not {function!r}.")
         carry = (carry,) if isinstance(carry, str) else tuple(carry)
-        runner = ModelRunner(model, forward)
+        judge = Judge(model, forward, client)
         source = read_source(graphs, transform, carry)
         for key in set(carry) - set(known := source.raw[0].keys()):
             raise InputError(
@@ -87,8 +89,8 @@ class GraphExplainer:
         codec = Codec(source, (), carry)  # checks the data before the model meets it
         some = spread(len(codec.real), _PROBED)
         some = some[next(chunks(codec.real.bulk[some], batch_size))]
-        self._probe = Probe([source.finished[i] for i in some], runner.scores)
-        runner.check_repeatable(self._probe.batch)
+        self._probe = Probe([source.finished[i] for i in some], judge.runner.scores)
+        judge.runner.check_repeatable(self._probe.batch)
         read = self._probe.extras_read()
         if set(read) - source.rebuilt - set(carry):
             codec = Codec(source, read, carry)
@@ -99,10 +101,10 @@ class GraphExplainer:
         parts = chunks(codec.real.bulk, batch_size)
         batches = (collate([source.finished[i] for i in ids], keep) for ids in parts)
         with progress_bar("Predicting", len(codec.real), progress) as bar:
-            scores = score_batches(runner, batches, bar)
+            scores = judge.scores(batches, bar)
         readout = Readout.infer(scores, mode, return_type, _labels(source.finished))
         self._task = Task.of(readout, Answers.read(scores, readout), class_names, output)
-        self._oracle = Oracle(runner, codec, readout, batch_size, progress)
+        self._oracle = Oracle(judge, codec, readout, batch_size, progress)
 
         self.mode, self.return_type = readout.mode, readout.return_type
         self.num_graphs = len(codec.real)
@@ -116,7 +118,7 @@ class GraphExplainer:
     @property
     def notes(self) -> tuple[str, ...]:
         """What to know about how the model was run and the data read."""
-        return (*self._domain.notes, *self._oracle.runner.notes)
+        return (*self._domain.notes, *self._oracle.judge.runner.notes)
 
     @property
     def targets(self) -> tuple[int | str, ...]:

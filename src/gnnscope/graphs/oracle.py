@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +13,15 @@ from torch import Tensor
 from torch_geometric.data import Batch
 from tqdm.auto import tqdm
 
+from gnnscope import cluster
 from gnnscope.errors import ModelError
 from gnnscope.graphs.core.arrays import offsets
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.encoding.codec import Codec
-from gnnscope.model import ModelRunner, Readout
+from gnnscope.model import Forward, ModelRunner, Readout
 
 MAX_BULK = 50_000  # nodes plus edges in a batch of more than one graph
+_BATCHES_PER_WORKER = 8  # on their way at once
 
 
 @dataclass(frozen=True)
@@ -52,18 +56,42 @@ def chunks(bulk: ndarray, most: int, max_bulk: int = MAX_BULK) -> Iterator[ndarr
         start = stop
 
 
-def score_batches(runner: ModelRunner, batches: Iterable[Batch], bar: tqdm) -> Tensor:
-    """Every graph that is scored goes through here."""
-    scores = []
-    for batch in batches:
-        scores.append(runner.scores(batch))
-        bar.update(batch.num_graphs)
-    if len(widths := {part.shape[1] for part in scores}) > 1:
-        raise ModelError(
-            f"The model's output has {min(widths)} columns for one batch and {max(widths)} for "
-            "another. It must give one row of fixed width for each graph."
-        )
-    return torch.cat(scores).detach().cpu()
+class Judge:
+    """Every graph that is scored goes through here: to the model, or to its copies on a cluster."""
+
+    def __init__(self, model: Any, forward: Forward | None, client: Any) -> None:
+        self.runner, self._client = ModelRunner(model, forward), client
+        if client is not None:
+            cluster.check_client(client)
+            self._copies = cluster.broadcast(client, cluster.Resident(ModelRunner, model, forward))
+
+    def scores(self, batches: Iterable[Batch], bar: tqdm) -> Tensor:
+        scores = []
+        for part in (
+            map(self.runner.scores, batches) if self._client is None else self._spread(batches)
+        ):
+            scores.append(part)
+            bar.update(len(part))
+        if len(widths := {part.shape[1] for part in scores}) > 1:
+            raise ModelError(
+                f"The model's output has {min(widths)} columns for one batch and {max(widths)} for "
+                "another. It must give one row of fixed width for each graph."
+            )
+        return torch.cat(scores).detach().cpu()
+
+    def _spread(self, batches: Iterable[Batch]) -> Iterator[Tensor]:
+        client, waiting = self._client, iter(batches)
+        at_once = _BATCHES_PER_WORKER * max(1, len(client.nthreads()))
+        while some := list(islice(waiting, at_once)):
+            futures = {
+                cluster.submit(client, _score, self._copies, b): n for n, b in enumerate(some)
+            }
+            answers = dict(cluster.completed(client, futures))
+            yield from (answers[n] for n in range(len(some)))
+
+
+def _score(runner: cluster.Resident, batch: Batch) -> Tensor:
+    return runner.get().scores(batch).cpu()
 
 
 def progress_bar(title: str, total: int | None, shown: bool) -> tqdm:
@@ -72,7 +100,7 @@ def progress_bar(title: str, total: int | None, shown: bool) -> tqdm:
 
 @dataclass(frozen=True)
 class Oracle:
-    runner: ModelRunner
+    judge: Judge
     codec: Codec
     readout: Readout
     batch_size: int
@@ -105,7 +133,7 @@ class Session:
         batches = (change(oracle.codec.batch(graphs.take(ids))) for ids in parts)
         self.spent += len(graphs)
         try:
-            scores = score_batches(oracle.runner, batches, self.bar)
+            scores = oracle.judge.scores(batches, self.bar)
         except Exception as error:
             error.add_note("The model ran on the input. This happened on graphs made from it.")
             raise

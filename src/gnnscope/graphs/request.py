@@ -69,7 +69,7 @@ class Request:
             "sketches": sketches,
             "legend": domain.legend,
             "metrics": measured,
-            "notes": (*notes, *self._validity_notes(), *self.session.oracle.runner.notes),
+            "notes": (*notes, *self._validity_notes(), *self.session.oracle.judge.runner.notes),
             "seed": self.seed,
             "method": self.method,
         }

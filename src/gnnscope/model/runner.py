@@ -96,7 +96,7 @@ class ModelRunner:
         return {storage_key(tensor) for tensor in chain(self.weights(), inputs)} - {0}
 
     def fingerprint(self, graphs: Iterable[Any]) -> list[Any]:
-        """Differs after a change to the weights, or one in place to a tensor of these graphs."""
+        """Differs after a change to the weights, or to a tensor of these graphs."""
         weights = [t for t in self.weights() if storage_key(t)]
         inputs = [v for graph in graphs for store in graph.stores for v in store.values()]
         tensors = [t for t in weights + inputs if isinstance(t, Tensor) and not t.is_inference()]

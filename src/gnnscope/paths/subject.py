@@ -45,6 +45,7 @@ class Subject:
                 "With batches that workers load, choose the predictions inside each batch, "
                 "not with index= or edge_label_index=."
             )
+        self._watched = [] if self._loaders else request.graphs
         graphs = list_graphs(self._loaders[0]()) if self._loaders else request.graphs
         edge_names, relation_names = request.edge_names, request.relation_names
         if relation_names is None and "edge_type" in graphs[0].stores[0]:
@@ -106,7 +107,7 @@ class Subject:
         raise InputError(f"The model makes no prediction for {self.work.task.kind} {item}.")
 
     def _take_fingerprint(self) -> Any:
-        return self._runner.fingerprint(piece.graph.data for piece in self._slices)
+        return self._runner.fingerprint(self._watched)
 
 
 def _only(piece: Slice, item: int) -> Slice:

@@ -314,13 +314,16 @@ def test_nothing_outlives_a_call_even_an_interrupted_one(engine):
     assert gs.PathExplainer(model, data, engine=engine).rank() == expected
 
 
-@pytest.mark.parametrize("change", ["optimiser", "data", "features"])
+@pytest.mark.parametrize("change", ["optimiser", "data", "features", "replaced"])
 def test_an_explainer_follows_later_changes(change):
     data, model = zoo.plain_graph(), Between(lambda h, data: h.tanh())
     ex = gs.PathExplainer(model, data)
     before = ex.exclude([])
     with torch.no_grad():
         weight = model.first.lin_r.weight
-        {"optimiser": weight, "data": weight.data, "features": data.x}[change].add_(1)
+        if change == "replaced":
+            data.x = data.x + 1
+        else:
+            {"optimiser": weight, "data": weight.data, "features": data.x}[change].add_(1)
         assert (model(data) - before).abs().max() > 0.1
         assert_same(ex.exclude([]), model(data))

@@ -132,7 +132,7 @@ class Discovery:
             examples=[example for _, _, example in shown],
             legend=domain.legend,
             metrics=metrics,
-            notes=(*notes, *self._session.oracle.runner.notes),
+            notes=(*notes, *self._session.oracle.judge.runner.notes),
             seed=self._seed,
             target=self._goal.name,
             rule=rule,
