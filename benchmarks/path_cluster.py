@@ -17,12 +17,12 @@ def time_search(workers, model, data):
         LocalCluster(n_workers=workers, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
-        return seconds(lambda: gs.PathExplainer(model, data, "t0", client=client).search(3))
+        return seconds(lambda: gs.PathExplainer(model, data, "t0", client=client).search(2))
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    data = random_graph(2, 4, 30_000, 5, seed=0, width=64)
+    data = random_graph(2, 4, 65_000, 5, seed=0, width=64)
     model = HGT(data.metadata(), data.num_node_features, 4, "t0")
     one, two = (time_search(workers, model, data) for workers in (1, 2))
     print(f"one worker {one:.1f} s, two workers {two:.1f} s: {one / two:.2f} times the speed")
