@@ -112,9 +112,7 @@ class Unrolled:
             for aim in sorted({min(room, self.memory or room), room}):
                 if chunks := split(whole, aim / needed):
                     return None if len(chunks) == 1 and whole.share() > 0.7 else chunks
-        require_room(
-            needed, device, "This model cannot be traced, and a pass on the unrolled graph"
-        )
+        require_room(needed, device, "A pass on the unrolled graph")
         return None
 
 
