@@ -1,19 +1,24 @@
 """Checkpoints, chunks, and refusing what cannot fit."""
 
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import HeteroData
 
 import gnnscope as gs
 from gnnscope.paths import room
 from gnnscope.paths.engines import traced, unrolled
 from gnnscope.paths.part import Part
+from gnnscope.paths.scoring import Scorer
 from tests.paths import zoo
+from tests.paths.planted import Reader, two_classes
 from tests.paths.test_tasks import RATED, RATES, Recommender
 from tests.paths.zoo import assert_same, strong
 
@@ -106,3 +111,21 @@ def test_work_that_cannot_fit_is_refused_with_the_estimate(engine, monkeypatch):
         monkeypatch.setattr(module, "free_bytes", lambda device: 100_000)
     with pytest.raises(gs.RefusalError, match=r"needs about [\d.]+ GiB.*index="):
         gs.PathExplainer(strong(zoo.Stack(data, "author", depth=4)), data, "author", engine=engine)
+
+
+def fixed_job():
+    """Made without random numbers, so that it is the same on any machine."""
+    data = HeteroData(a={"x": torch.tensor([[1.0], [-2], [3]])}, b={"x": torch.zeros(2, 1)})
+    out, back = ("a", "to", "b"), ("b", "to", "a")
+    data[out].edge_index = torch.tensor([[0, 1, 2], [0, 1, 0]])
+    data[back].edge_index = data[out].edge_index.flip(0)
+    return Reader([(back, out)], two_classes), data, "a"
+
+
+def test_a_checkpoint_of_format_1_still_resumes(tmp_path, monkeypatch):
+    expected = gs.PathExplainer(*fixed_job()).rank()
+    file = shutil.copy(Path(__file__).with_name("checkpoint-format-1.db"), tmp_path)
+    monkeypatch.setattr(Scorer, "tally", lambda *_: pytest.fail("a stored cut was made again"))
+    resumed = gs.PathExplainer(*fixed_job(), checkpoint=file).rank()
+    pd.testing.assert_frame_equal(resumed.to_frame(), expected.to_frame())
+    assert list(expected.to_frame()["fidelity"]) == [1 / 3, 1 / 3]
