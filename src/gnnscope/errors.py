@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class GnnscopeError(ValueError):
@@ -18,6 +19,14 @@ class ModelError(GnnscopeError):
 
 class RefusalError(GnnscopeError):
     """The model runs, but gnnscope cannot explain it exactly."""
+
+
+def check_count(name: str, value: object, least: int = 1, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise InputError(f"{name} can be at most {most:,}, not {int(value):,}.")
+    return int(value)
 
 
 def near_matches(word: object, known: Iterable[object], most: int = 8) -> str:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from gnnscope.errors import InputError, RefusalError, near_matches
+from gnnscope.errors import InputError, RefusalError, check_count, near_matches
 from gnnscope.graphs import shortcuts
 from gnnscope.graphs.boundary import find_boundary
 from gnnscope.graphs.core.arrays import spread
@@ -74,7 +74,7 @@ class GraphExplainer:
         progress: bool = True,
     ) -> None:
         check_keywords(mode, return_type)
-        batch_size = _count("batch_size", batch_size)
+        batch_size = check_count("batch_size", batch_size)
         for name, function in (("valid", valid), ("transform", transform)):
             if function is not None and not callable(function):
                 raise InputError(f"{name}= must be a function of a Data, not {function!r}.")
@@ -180,9 +180,11 @@ class GraphExplainer:
         Each is broken in graphs that have it and added to graphs that lack it. Its `effect` is the
         change in the target's probability, against control edits of the same size.
         """
-        goal, seed = self._task.goal(target), _count("seed", seed, least=0)
+        goal, seed = self._task.goal(target), check_count("seed", seed, least=0)
         budget = (
-            discovery.MAX_QUERIES if max_queries is None else _count("max_queries", max_queries)
+            discovery.MAX_QUERIES
+            if max_queries is None
+            else check_count("max_queries", max_queries)
         )
         self._domain.require_rebuildable()
         with self._oracle.session("Motifs", budget) as session:
@@ -190,7 +192,7 @@ class GraphExplainer:
 
     def shortcuts(self, seed: int = 0) -> Shortcuts:
         """Whether the model needs the wiring and the features, or gets by on size or counts."""
-        seed = _count("seed", seed, least=0)
+        seed = check_count("seed", seed, least=0)
         with self._oracle.session("Shortcuts", shortcuts.MAX_QUERIES) as session:
             return shortcuts.find_shortcuts(self._domain, session, self._task, seed)
 
@@ -200,11 +202,11 @@ class GraphExplainer:
     ) -> Iterator[Request]:
         if method not in METHODS:
             raise InputError(f"Unknown method {method!r}. {near_matches(method, METHODS)}")
-        if (n := _count("n", n)) > MAX_GRAPHS:
+        if (n := check_count("n", n)) > MAX_GRAPHS:
             raise InputError(f"n={n} is past the limit of {MAX_GRAPHS} graphs for one call.")
         default = max(2000, per_graph * n)
-        budget = default if max_queries is None else _count("max_queries", max_queries)
-        seed = _count("seed", seed, least=0)
+        budget = default if max_queries is None else check_count("max_queries", max_queries)
+        seed = check_count("seed", seed, least=0)
         self._domain.require_rebuildable()
         if method == "graphex":
             self._require_discrete()
@@ -219,12 +221,6 @@ class GraphExplainer:
                     f"The model reads {key!r}, which holds real values. method='graphex' draws "
                     "types only, so use method='auto', which keeps real values with their nodes."
                 )
-
-
-def _count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
 
 
 def _labels(graphs: list[Data]) -> Tensor | None:

@@ -9,9 +9,10 @@ from torch import Tensor, fx, nn
 from torch_geometric.data import Batch, Data, Dataset, HeteroData
 from torch_geometric.loader import DataLoader
 
+from gnnscope.errors import check_count
 from gnnscope.model.isolation import RandomState
 from gnnscope.overview.result import Report
-from gnnscope.overview.steps import Steps, check_counts
+from gnnscope.overview.steps import Steps
 
 
 def explain(
@@ -35,7 +36,7 @@ def explain(
     analysis. For paths, `top=` goes to `rank`, and `max_paths=3`, `min_sparsity=0.5` and `budget=`
     go to `search`.
     """
-    check_counts(0, seed=seed)
+    check_count("seed", seed, least=0)
     if index is not None:
         keywords["index"] = index
     data = _read_stream(data)

@@ -3,10 +3,10 @@
 from numbers import Integral
 from typing import Any
 
-from gnnscope.errors import InputError, near_matches
+from gnnscope.errors import InputError, check_count, near_matches
 from gnnscope.graphs.explainer import GraphExplainer
 from gnnscope.overview.result import Report
-from gnnscope.overview.steps import Steps, check_counts, check_keywords, keyword_names
+from gnnscope.overview.steps import Steps, check_keywords, keyword_names
 from gnnscope.report.text import count, quoted
 
 MOST_CLASSES = 8
@@ -26,7 +26,7 @@ def explain_graphs(
     **keywords: Any,
 ) -> Report:
     check_keywords(keywords, keyword_names(explain_graphs, GraphExplainer), "a set of plain graphs")
-    check_counts(1, n=n)
+    check_count("n", n)
     explainer = GraphExplainer(model, graphs, **keywords)
     targets = _choose_targets(explainer, target, steps)
     pairs = [pair for pair in explainer.close_pairs() if set(pair) & set(targets)]

@@ -4,10 +4,10 @@ from itertools import chain, zip_longest
 from numbers import Real
 from typing import Any
 
-from gnnscope.errors import InputError
+from gnnscope.errors import InputError, check_count
 from gnnscope.model.readout import MULTILABEL
 from gnnscope.overview.result import Report, path_facts
-from gnnscope.overview.steps import Steps, check_counts, check_keywords, keyword_names
+from gnnscope.overview.steps import Steps, check_keywords, keyword_names
 from gnnscope.paths.explainer import PathExplainer
 from gnnscope.paths.results import Ranking
 from gnnscope.report.text import count, percent
@@ -34,7 +34,9 @@ def explain_paths(
 ) -> Report:
     known = keyword_names(explain_paths, PathExplainer)
     check_keywords(keywords, known, "a model that is explained by its paths")
-    check_counts(1, max_paths=max_paths, budget=1 if budget is None else budget)
+    check_count("max_paths", max_paths)
+    if budget is not None:
+        check_count("budget", budget)
     if not isinstance(min_sparsity, Real) or not 0 <= float(min_sparsity) <= 1:
         raise InputError(f"min_sparsity= must lie between 0 and 1, not {min_sparsity!r}.")
     explainer = PathExplainer(model, data, target, **keywords)

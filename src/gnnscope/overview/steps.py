@@ -4,7 +4,6 @@ import inspect
 import platform
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
-from numbers import Integral
 from typing import Any, Self
 
 from tqdm.auto import tqdm
@@ -78,9 +77,3 @@ def check_keywords(keywords: Mapping[str, Any], known: list[str], data_kind: str
             raise InputError(
                 f"{name}= does not apply to {data_kind}. {near_matches(name, sorted(known), 30)}"
             )
-
-
-def check_counts(least: int, **counts: Any) -> None:
-    for name, value in counts.items():
-        if not isinstance(value, Integral) or int(value) < least:
-            raise InputError(f"{name}= must be a whole number of at least {least}, not {value!r}.")

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from gnnscope.cluster import check_client
-from gnnscope.errors import InputError
+from gnnscope.errors import InputError, check_count
 from gnnscope.model import Forward
 from gnnscope.model.readout import check_keywords
 from gnnscope.paths import options as checks
@@ -67,7 +67,7 @@ class PathExplainer:
             check_client(client)
         options = checks.Options(
             *check_keywords(mode, return_type),
-            depth=None if depth is None else checks.check_count("depth", depth, checks.MAX_DEPTH),
+            depth=None if depth is None else check_count("depth", depth, most=checks.MAX_DEPTH),
             tolerance=None if tolerance is None else checks.check_number("tolerance", tolerance),
             class_names=checks.read_class_names(class_names),
             progress=progress,
@@ -132,7 +132,7 @@ class PathExplainer:
         self, paths: Any = None, *, top: int | None = None, sparsity: str | None = None
     ) -> Ranking:
         """Cut each path alone. With `top`, find the strongest without trying them all."""
-        top = None if top is None else checks.check_count("top", top)
+        top = None if top is None else check_count("top", top)
         with self._up_to_date():
             given = None if paths is None else self._parse(paths)
             return rank(Trials(self._work, self._catalog, self._kind(sparsity)), given, top)
@@ -173,7 +173,7 @@ class PathExplainer:
 
     def edge_removal(self, max_distance: int = 1, *, sparsity: str | None = None) -> Baseline:
         """Leave one edge type empty at one layer, or up to `max_distance` of them at once."""
-        distance = checks.check_count("max_distance", max_distance)
+        distance = check_count("max_distance", max_distance)
         return self._baseline("edge_removal", sparsity, distance)
 
     def node_averaging(self, *, sparsity: str | None = None) -> Baseline:
@@ -230,7 +230,7 @@ def _item_number(item: Any) -> int:
 def _limits(trials: Trials, max_paths: Any, min_sparsity: Any, budget: Any) -> Limits:
     return Limits(
         trials,
-        checks.check_count("max_paths", max_paths),
+        check_count("max_paths", max_paths),
         checks.check_number("min_sparsity", min_sparsity, 1),
-        checks.check_count("budget", budget, MAX_BUDGET),
+        check_count("budget", budget, most=MAX_BUDGET),
     )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from gnnscope.errors import InputError, near_matches
@@ -30,14 +30,6 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if value not in choices:
         raise InputError(f"Unknown {name} {value!r}. {near_matches(value, choices)}")
     return str(value)
-
-
-def check_count(name: str, value: Any, most: int | None = None) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
-    if most is not None and int(value) > most:
-        raise InputError(f"{name} can be at most {most:,}, not {int(value):,}.")
-    return int(value)
 
 
 def check_number(name: str, value: Any, most: float = float("inf")) -> float:
