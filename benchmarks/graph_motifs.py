@@ -92,7 +92,7 @@ def mutagenicity(options):
     marked = marked_nodes(options.data_root)
     for seed in range(min(3, options.seeds)):
         explainer = graph_tasks.load("Mutagenicity", options.data_root, seed).explainer()
-        result, real = explainer.motifs("mutagen", seed=seed), explainer._domain.real
+        result, real = explainer.motifs("mutagen", seed=seed), explainer._subject.domain.real
         agreement, constant = (result.metrics[key] for key in ("rule_agreement", "rule_baseline"))
         print(f"GIN {seed}: {result.rule} Agrees {agreement:.0%}, a constant {constant:.0%}.")
         marks = marked[: len(real.node_rows)]

@@ -12,7 +12,7 @@ from torch_geometric.loader import DataLoader
 
 import gnnscope as gs
 from gnnscope.demo.training import new_gcn
-from gnnscope.graphs.oracle import MAX_BULK
+from gnnscope.graphs.core.portions import BATCH_BULK
 from tests.graphs.helpers import (
     Spy,
     count_model,
@@ -83,7 +83,7 @@ def test_bad_input_names_its_cause(model, graphs, keywords, message):
         ({"target": torch.tensor([0, 1])}, "from 0 to 2"),
         ({"target": 0, "method": "graphx"}, "Did you mean 'graphex'"),
         ({"target": 0, "n": 0}, "n must be"),
-        ({"target": 0, "n": 10**9}, "past the limit"),
+        ({"target": 0, "n": 10**9}, "at most 100,000"),
         ({"target": 0, "seed": -1}, "seed must be"),
         ({"target": 0, "max_queries": 0.5}, "max_queries must be"),
     ],
@@ -204,7 +204,7 @@ def test_batches_are_bounded_in_number_and_in_bulk():
     assert max(batch.num_graphs for batch in spy.batches) == 7
     spy = Spy(count_model)
     explainer(spy, [make([0] * 9000, [(i, i + 1, 0) for i in range(8999)])] * 14)
-    assert max(batch.num_nodes + batch.num_edges / 2 for batch in spy.batches) <= MAX_BULK
+    assert max(batch.num_nodes + batch.num_edges / 2 for batch in spy.batches) <= BATCH_BULK
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])

@@ -10,11 +10,12 @@ from torch_geometric.data import Data
 from gnnscope.graphs.core.arrays import mix, rank_in_group, share
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.identity import fingerprints
-from gnnscope.graphs.core.structure import component_counts, repeated_edges
+from gnnscope.graphs.core.portions import WORKING_BULK
+from gnnscope.graphs.core.structure import component_counts
 from gnnscope.graphs.generators.edits import Edited
-from gnnscope.graphs.generators.proposals import MAX_BULK
 from gnnscope.graphs.generators.search import Search
 from gnnscope.graphs.goals import TIE, ClassGoal, EitherGoal, TieGoal
+from gnnscope.graphs.realism import quirks
 from gnnscope.graphs.request import Request
 from gnnscope.graphs.results import Boundary, Legend, Sketch
 
@@ -88,7 +89,7 @@ def _neighbours(
         open_ids = np.flatnonzero((leads <= TIE).any(1))
         if len(open_ids) == 0 or request.session.left == 0:
             break
-        each = int(np.clip(MAX_BULK // graphs.bulk[open_ids].sum(), 8, _EDITS))
+        each = int(np.clip(WORKING_BULK // graphs.bulk[open_ids].sum(), 8, _EDITS))
         edited = search.editor.edit(graphs, np.repeat(open_ids, each))
         keys = mix(fingerprints(edited.graphs), edited.parents)
         ids = np.unique(keys, return_index=True)[1]
@@ -123,9 +124,8 @@ def _is_plausible(request: Request, edited: Edited, before: GraphSet, strictly: 
         return np.zeros(0, bool)
 
     def flaws(graphs: GraphSet) -> ndarray:
-        repeats = np.bincount(graphs.edge_graph[repeated_edges(graphs)], minlength=len(graphs))
         oddities = [request.domain.grammar.violations(graphs)] if strictly else []
-        return np.column_stack([component_counts(graphs), repeats, *oddities])
+        return np.column_stack([component_counts(graphs), quirks(graphs) > 0, *oddities])
 
     return (flaws(edited.graphs) <= flaws(before)[edited.parents]).all(1)
 

@@ -1,6 +1,7 @@
 """The user's graphs and what is known about them, apart from any model."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from gnnscope.graphs import chem
 from gnnscope.graphs.core.arrays import spread
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.identity import Catalogue
-from gnnscope.graphs.core.structure import component_counts
+from gnnscope.graphs.core.structure import component_counts, one_way_edges
 from gnnscope.graphs.descriptors import Describer
 from gnnscope.graphs.encoding.codec import Codec
 from gnnscope.graphs.realism import Grammar
@@ -25,20 +26,30 @@ _CONNECTED_SHARE = 0.9
 _NO_RDKIT = "Molecules were not checked, because RDKit is missing: pip install 'gnnscope[chem]'."
 
 
+@dataclass(frozen=True)
+class Declared:
+    """The explainer's keywords on what the graphs are."""
+
+    node_names: Any
+    edge_names: Any
+    atoms: Any
+    bonds: Any
+    valid: Callable[[Data], Any] | None
+
+
 class Domain:
     """Names the types, and judges whether a graph is one that could occur."""
 
-    def __init__(
-        self, codec: Codec, names: dict[str, Any], valid: Callable[[Data], Any] | None
-    ) -> None:
+    def __init__(self, codec: Codec, declared: Declared) -> None:
         self.codec, self.real = codec, codec.real
-        self.legend = _legend(codec, **names)
+        self.legend = _legend(codec, declared)
         self.is_molecular = self.legend.atoms is not None
         self._uses_rdkit = self.is_molecular and chem.is_available()
-        self._rule = valid
+        self._rule = declared.valid
         self._written: dict[tuple[bytes, ...], str | None] = {}
-        self.checks_validity = self._uses_rdkit or valid is not None
+        self.checks_validity = self._uses_rdkit or self._rule is not None
         self.notes = [_NO_RDKIT] if self.is_molecular and not self._uses_rdkit else []
+        self.notes += _direction_notes(self.real, self.is_molecular)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -124,8 +135,24 @@ class Domain:
         return None if self.codec.smiles is None else self.codec.smiles.hydrogens(graphs)
 
 
-def _legend(codec: Codec, node_names: Any, edge_names: Any, atoms: Any, bonds: Any) -> Legend:
-    nodes, edges = codec.node_types, codec.edge_types
+def _direction_notes(real: GraphSet, is_molecular: bool) -> list[str]:
+    """One stray edge makes all graphs count as directed, which the user may not expect."""
+    if not real.stock.directed or (one_way := one_way_edges(real)).mean() > 0.5:
+        return []
+    cause = "an edge and its reverse differ in their type, or in how often they are listed"
+    if one_way.any():
+        graph = real.edge_graph[one_way.argmax()]
+        u, v = real.ends[one_way.argmax()] - real.node_ptr[graph]
+        cause = f"graph {graph} has an edge from node {u} to node {v}, and none back"
+    found = f"Most edges run both ways, but {cause}."
+    remedy = "If the graphs are undirected, mend them with PyG's ToUndirected(reduce='max')."
+    if is_molecular:
+        raise InputError(f"{found} List every bond once, or once in each direction. {remedy}")
+    return [f"{found} So the graphs count as directed. {remedy}"]
+
+
+def _legend(codec: Codec, declared: Declared) -> Legend:
+    nodes, edges, atoms, bonds = codec.node_types, codec.edge_types, declared.atoms, declared.bonds
     symbols = charges = kinds = node_labels = edge_labels = None
     if codec.smiles is not None:
         symbols, charges, kinds = codec.smiles.vocabulary(nodes.ids)
@@ -141,10 +168,10 @@ def _legend(codec: Codec, node_names: Any, edge_names: Any, atoms: Any, bonds: A
         raise InputError("bonds= needs atoms=. To name the types of other edges, use edge_names=.")
     if kinds is not None:
         edge_labels = [kind.lower() for kind in kinds]
-    if node_names is not None:
-        node_labels = nodes.look_up(node_names, "node_names")
-    if edge_names is not None:
-        edge_labels = edges.look_up(edge_names, "edge_names")
+    if declared.node_names is not None:
+        node_labels = nodes.look_up(declared.node_names, "node_names")
+    if declared.edge_names is not None:
+        edge_labels = edges.look_up(declared.edge_names, "edge_names")
     return Legend(
         nodes.names(node_labels, "node"),
         edges.names(edge_labels, "edge"),

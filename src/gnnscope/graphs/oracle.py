@@ -1,7 +1,6 @@
 """Asks the model about graphs, in batches of bounded size, and counts the questions."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -15,12 +14,11 @@ from tqdm.auto import tqdm
 
 from gnnscope import cluster
 from gnnscope.errors import ModelError
-from gnnscope.graphs.core.arrays import offsets
 from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.portions import chunks
 from gnnscope.graphs.encoding.codec import Codec
 from gnnscope.model import Forward, ModelRunner, Readout
 
-MAX_BULK = 50_000  # nodes plus edges in a batch of more than one graph
 _BATCHES_PER_WORKER = 8  # on their way at once
 
 
@@ -44,16 +42,6 @@ class Answers:
 
     def take(self, ids: ndarray) -> "Answers":
         return Answers(self.values[ids], self.decisions[ids])
-
-
-def chunks(bulk: ndarray, most: int, max_bulk: int = MAX_BULK) -> Iterator[ndarray]:
-    """Runs of at most `most` positions, whose bulk stays within the bound."""
-    ptr, start = offsets(bulk), 0
-    while start < len(bulk):
-        fitting = int(np.searchsorted(ptr, ptr[start] + max_bulk, side="right")) - 1
-        stop = max(start + 1, min(start + most, fitting))
-        yield np.arange(start, stop)
-        start = stop
 
 
 class Judge:
@@ -104,12 +92,6 @@ class Oracle:
     codec: Codec
     readout: Readout
     batch_size: int
-    progress: bool
-
-    @contextmanager
-    def session(self, title: str, budget: int) -> Iterator["Session"]:
-        with progress_bar(title, None, self.progress) as bar:
-            yield Session(self, budget, bar)
 
 
 @dataclass
@@ -124,6 +106,11 @@ class Session:
     @property
     def left(self) -> int:
         return self.budget - self.spent
+
+    @property
+    def notes(self) -> list[str]:
+        """On how the model was run."""
+        return self.oracle.judge.runner.notes
 
     def ask(self, graphs: GraphSet, change: Callable[[Batch], Batch] = lambda b: b) -> Answers:
         """`change` alters each batch just before the model sees it."""

@@ -8,9 +8,15 @@ from numpy import ndarray
 from gnnscope.graphs.core.arrays import is_among, mix, spread, sum_by
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.identity import gather
-from gnnscope.graphs.core.structure import component_counts, cycle_flags, repeated_edges
+from gnnscope.graphs.core.structure import (
+    component_counts,
+    cycle_flags,
+    one_way_edges,
+    repeated_edges,
+)
 
 _SAMPLE = 2000
+_STRAY = 0.1  # a quirk that no more of the class than this has is taken for a slip in the data
 _CLOSED = 0.2  # a rule is dropped if more real graphs than this hold a pattern that no other does
 
 
@@ -101,40 +107,45 @@ class Grammar:
 def _shape(graphs: GraphSet) -> ndarray:
     starts, sizes = graphs.node_ptr[:-1], graphs.sizes
     components = component_counts(graphs)
-    loops = graphs.edge_graph[graphs.ends[:, 0] == graphs.ends[:, 1]]
     columns = [
         np.log(components),
         (graphs.edge_counts - sizes + components) / sizes,  # independent cycles for each node
         np.log1p(np.minimum.reduceat(graphs.degrees, starts)),
         np.maximum.reduceat(graphs.degrees, starts) / np.maximum(sizes - 1, 1),
-        np.bincount(loops, minlength=len(graphs)) > 0,
-        np.bincount(graphs.edge_graph[repeated_edges(graphs)], minlength=len(graphs)) > 0,
     ]
     if graphs.stock.directed:
         columns.append(component_counts(graphs, "strong") < sizes)
     return np.column_stack(columns)
 
 
+def quirks(graphs: GraphSet) -> ndarray:
+    """For each graph, its numbers of loops, of repeated edges and, if directed, of one-way ones."""
+    kinds = [graphs.ends[:, 0] == graphs.ends[:, 1], repeated_edges(graphs)]
+    kinds += [one_way_edges(graphs)] if graphs.stock.directed else []
+    counts = [np.bincount(graphs.edge_graph[edges], minlength=len(graphs)) for edges in kinds]
+    return np.column_stack(counts)
+
+
 class Shape:
     """The range of a class in size, density, degrees and connectedness."""
 
-    _PARTS, _LOOPS, _REPEATS = 0, 4, 5
-
     def __init__(self, members: GraphSet) -> None:
         self.smallest, self.largest = int(members.sizes.min()), int(members.sizes.max())
-        shapes = _shape(members.take(spread(len(members), _SAMPLE)))
+        sample = members.take(spread(len(members), _SAMPLE))
+        shapes, held = _shape(sample), (quirks(sample) > 0).mean(0)
         self._low, self._high = shapes.min(0), shapes.max(0)
+        self._never, self._always = held <= _STRAY, held == 1
 
     def size_excess(self, sizes: ndarray) -> ndarray:
         return np.abs(np.log(sizes / sizes.clip(self.smallest, self.largest)))
 
     def judge(self, graphs: GraphSet, connected: bool) -> tuple[ndarray, ndarray]:
         """How far each graph lies outside the range, and whether it is allowed at all."""
-        shapes = _shape(graphs)
-        excess = np.abs(shapes - shapes.clip(self._low, self._high))
-        allowed = ~excess[:, [self._LOOPS, self._REPEATS]].any(1)
+        shapes, held = _shape(graphs), quirks(graphs) > 0
+        allowed = ~np.where(held, self._never, self._always).any(1)
         if connected:
-            allowed &= shapes[:, self._PARTS] == 0
+            allowed &= shapes[:, 0] == 0
+        excess = np.abs(shapes - shapes.clip(self._low, self._high))
         return excess.sum(1) + self.size_excess(graphs.sizes), allowed
 
 

@@ -69,7 +69,7 @@ class Request:
             "sketches": sketches,
             "legend": domain.legend,
             "metrics": measured,
-            "notes": (*notes, *self._validity_notes(), *self.session.oracle.judge.runner.notes),
+            "notes": (*notes, *self._validity_notes(), *domain.notes, *self.session.notes),
             "seed": self.seed,
             "method": self.method,
         }
@@ -110,11 +110,8 @@ class Request:
 
     def _validity_notes(self) -> list[str]:
         domain = self.domain
-        if not domain.checks_validity:
-            return domain.notes or ["Validity: not checked. Pass atoms= and bonds=, or valid=."]
-        if len(domain.real) > VALIDITY_SAMPLE:
-            return [
-                *domain.notes,
-                f"The real data's valid share comes from {VALIDITY_SAMPLE} graphs.",
-            ]
-        return domain.notes
+        if not domain.checks_validity and not domain.is_molecular:
+            return ["Validity: not checked. Pass atoms= and bonds=, or valid=."]
+        if domain.checks_validity and len(domain.real) > VALIDITY_SAMPLE:
+            return [f"The real data's valid share comes from {VALIDITY_SAMPLE} graphs."]
+        return []

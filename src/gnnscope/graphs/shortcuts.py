@@ -83,7 +83,7 @@ def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> S
         table.reset_index(drop=True),
         _summary(fidelity, baseline, moved),
         {"queries": session.spent, "graphs": len(ids), "edges_moved": moved},
-        (*notes, *session.oracle.judge.runner.notes),
+        (*notes, *session.notes),
         seed,
     )
 

@@ -1,9 +1,11 @@
 """The model's task: what its outputs mean, and which of them a `target` names."""
 
 import operator
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from numbers import Real
 from typing import Any
 
@@ -48,6 +50,20 @@ class Task:
         if self.readout.mode == MULTILABEL:
             return tuple(self.real.decisions.sum(0).tolist())
         return tuple(np.bincount(self.real.decisions, minlength=len(self.class_names)).tolist())
+
+    @property
+    def targets(self) -> tuple[int | str, ...]:
+        if self.output is not None:
+            return ("high", "low")
+        return tuple(index for index, count in enumerate(self.class_counts) if count)
+
+    def close_pairs(self) -> list[tuple[int, int]]:
+        if not self.readout.is_single_label:
+            return []
+        top = np.sort(np.argsort(-self.real.values, axis=1, kind="stable")[:, :2], axis=1)
+        counts = Counter(map(tuple, top.tolist()))
+        pairs = combinations(np.flatnonzero(self.class_counts).tolist(), 2)
+        return sorted(pairs, key=lambda pair: -counts[pair])
 
     def goal(self, target: Any) -> Goal:
         if self.output is not None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csgraph, csr_array
 
-from gnnscope.graphs.core.arrays import best_in_group, mix
+from gnnscope.graphs.core.arrays import best_in_group, is_among, mix
 from gnnscope.graphs.core.graphset import GraphSet
 
 
@@ -31,6 +31,11 @@ def repeated_edges(graphs: GraphSet) -> ndarray:
     keys = graphs.pair_keys(graphs.ends)
     order = np.argsort(keys, kind="stable")
     return order[1:][np.diff(keys[order]) == 0]
+
+
+def one_way_edges(graphs: GraphSet) -> ndarray:
+    """In directed graphs, whether each edge lacks a reverse."""
+    return ~is_among(graphs.pair_keys(graphs.ends[:, ::-1]), np.sort(graphs.pair_keys(graphs.ends)))
 
 
 @dataclass(frozen=True)

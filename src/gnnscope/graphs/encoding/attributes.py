@@ -1,15 +1,15 @@
 """Finds which attributes a model reads, and what each belongs to: nodes, edges or the graph."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 
 from gnnscope.graphs.encoding.inputs import collate
-from gnnscope.model.runner import close
+from gnnscope.model.runner import ModelRunner, close
 
 FEATURES = ("x", "edge_attr", "edge_type", "edge_weight")  # kept whether or not they are read
 NODES, EDGES, GRAPH, OTHER = "nodes", "edges", "graph", "other"
@@ -18,30 +18,25 @@ NODES, EDGES, GRAPH, OTHER = "nodes", "edges", "graph", "other"
 class Probe:
     """Learns what the model reads by taking attributes away from a few graphs."""
 
-    def __init__(self, sample: list[Data], scores: Callable[[Batch], Tensor]) -> None:
-        self._sample = sample
-        self._scores = scores
+    def __init__(self, sample: list[Data], runner: ModelRunner) -> None:
+        self._sample, self._runner = sample, runner
         keys = set(sample[0].keys()) - {"edge_index", "num_nodes", "batch", "ptr"}
-        self._extras = sorted(key for key in keys - set(FEATURES) if self._can_collate(key))
-        self._keys = {*self._extras, *keys.intersection(FEATURES)}
-        self.batch = collate(self._sample, self._keys)
-        self._intact: Tensor | None = None
-
-    def extras_read(self) -> list[str]:
-        if not self._extras or not self.reads(self._extras):
-            return []
-        # Where no one attribute is missed, the model falls back from one to another.
-        return [key for key in self._extras if self.reads([key])] or self._extras
+        extras = sorted(key for key in keys - set(FEATURES) if self._can_collate(key))
+        self._keys = {*extras, *keys.intersection(FEATURES)}
+        batch = collate(self._sample, self._keys)
+        self.scores = runner.scores(batch).cpu()
+        self.extras_read: list[str] = []
+        if self.reads(extras):  # or else these two runs have shown that it repeats itself
+            runner.check_repeatable(batch)
+            # Where no one attribute is missed, the model falls back from one to another.
+            self.extras_read = [key for key in extras if self.reads([key])] or extras
 
     def reads(self, keys: Collection[str]) -> bool:
-        if self._intact is None:
-            self._intact = self._scores(self.batch)
         try:
-            return not close(
-                self._intact, self._scores(collate(self._sample, self._keys - {*keys}))
-            )
+            scores = self._runner.scores(collate(self._sample, self._keys - {*keys}))
         except Exception:  # it ran with them, so whatever it raises, it misses them
             return True
+        return not close(self.scores, scores.cpu())
 
     def _can_collate(self, key: str) -> bool:
         values = [graph[key] for graph in self._sample if key in graph]

@@ -13,6 +13,7 @@ from gnnscope.graphs.core.arrays import offsets, owners
 from gnnscope.graphs.core.graphset import GraphSet, Stock
 from gnnscope.graphs.encoding import attributes, transforms
 from gnnscope.graphs.encoding.degrees import DegreeColumns, find_degree_columns
+from gnnscope.graphs.encoding.inputs import collate
 from gnnscope.graphs.encoding.smiles import SmilesFeatures
 from gnnscope.graphs.encoding.tables import Pairing, as_matrix, read_tables
 from gnnscope.graphs.encoding.types import Types, distinct_rows, find_types
@@ -22,7 +23,9 @@ class Codec:
     """`real` is the input. `blocked` names the attributes that a new graph cannot be given."""
 
     def __init__(self, source: transforms.Source, read: Collection[str], carry: Collection[str]):
-        self._source = source
+        self._source, self._kind = source, type(source.raw[0])
+        self._index = source.raw.stores[0]["edge_index"]
+        self._kept = {*attributes.FEATURES, *read}.intersection(source.finished[0].keys())
         extras = {*read, *carry} - source.rebuilt - set(attributes.FEATURES)
         self._tables = tables = read_tables(source.raw, {*attributes.FEATURES, *extras})
         node_count, edge_count = int(tables.sizes.sum()), tables.edge_index.shape[1]
@@ -61,6 +64,11 @@ class Codec:
         self.blocked = sorted(key for key in extras if self._is_blocked(key, key in carry))
 
     @property
+    def mean_size(self) -> float:
+        """Of the input graphs, in nodes plus columns of `edge_index`."""
+        return float((self._tables.sizes + self._tables.edge_counts).mean())
+
+    @property
     def real_valued(self) -> list[str]:
         """The attributes that hold measurements, which no type describes."""
         found = self.node_types.real | self.edge_types.real
@@ -78,23 +86,41 @@ class Codec:
         return of(self.node_types, self._tables.nodes, self._degrees), edges
 
     def batch(self, graphs: GraphSet) -> Batch:
-        if self._source.transform is not None or self._tables.loose:
+        if not self._is_tabular:
             return Batch.from_data_list(self.data_list(graphs))
-        values, counts = self._collated(graphs)
-        batch = Batch(_base_cls=type(self._source.raw[0])).update(values)
-        node_ptr = torch.from_numpy(graphs.node_ptr.copy())
-        edge_ptr = torch.from_numpy(offsets(counts))
-        device = values["edge_index"].device
-        batch.batch = torch.from_numpy(graphs.node_graph.copy()).to(device)
-        batch.ptr = node_ptr.to(device)
+        values, edge_counts = self._collated(graphs)
+        return self._as_batch(values, graphs.sizes, edge_counts)
+
+    def input_batch(self, run: ndarray) -> Batch:
+        """Consecutive input graphs exactly as they were given, less what the model ignores."""
+        if not self._is_tabular:
+            return collate([self._source.finished[i] for i in run], self._kept)
+        tables = self._tables
+        values = self._placed(tables.run(int(run[0]), int(run[-1]) + 1))
+        return self._as_batch(values, tables.sizes[run], tables.edge_counts[run])
+
+    @property
+    def _is_tabular(self) -> bool:
+        return self._source.transform is None and not self._tables.loose
+
+    def _as_batch(self, values: dict[str, Tensor], sizes: ndarray, edge_counts: ndarray) -> Batch:
+        batch = Batch(_base_cls=self._kind).update(values)
+        node_ptr, edge_ptr = (torch.from_numpy(offsets(counts)) for counts in (sizes, edge_counts))
+        batch.batch = torch.from_numpy(owners(sizes)).to(self._index.device)
+        batch.ptr = node_ptr.to(self._index.device)
         if "x" not in values:
-            batch.num_nodes, batch._num_nodes = len(graphs.node_rows), graphs.sizes.tolist()
+            batch.num_nodes, batch._num_nodes = int(sizes.sum()), sizes.tolist()
         # What `Batch.from_data_list` records, so that `to_data_list` works in the user's code.
-        batch._num_graphs = len(graphs)
+        batch._num_graphs = len(sizes)
         batch._slice_dict = {k: node_ptr if k in self._tables.nodes else edge_ptr for k in values}
-        batch._inc_dict = dict.fromkeys(values, torch.zeros(len(graphs), dtype=torch.long))
+        batch._inc_dict = dict.fromkeys(values, torch.zeros(len(sizes), dtype=torch.long))
         batch._inc_dict["edge_index"] = node_ptr[:-1]
         return batch
+
+    def _placed(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        """On the device of the input, and with its kind of index."""
+        values["edge_index"] = values["edge_index"].to(self._index.dtype)
+        return {key: value.to(self._index.device) for key, value in values.items()}
 
     def data_list(self, graphs: GraphSet) -> list[Data]:
         made, transform = self._untransformed(graphs), self._source.transform
@@ -123,12 +149,11 @@ class Codec:
         donors = graphs.stock.source[graphs.node_rows[graphs.node_ptr[:-1]]]
         made = []
         for i, donor in enumerate(donors.tolist()):
-            original = self._source.raw[donor]
-            data = type(original)()
+            data = self._kind()
             for key, parts in pieces.items():
                 data[key] = parts[i].clone(memory_format=torch.contiguous_format)
             for key in self._tables.loose:
-                data[key] = original[key]
+                data[key] = self._source.raw.stores[donor][key]
             if "x" not in pieces:
                 data.num_nodes = int(graphs.sizes[i])
             made.append(data)
@@ -156,10 +181,9 @@ class Codec:
             self._degrees.rebuild(values["x"], edge_index)
         if self.smiles is not None:
             self.smiles.rebuild(graphs, values["x"], values["edge_attr"], edges[order])
-        example = self._source.raw[0].edge_index
-        values["edge_index"] = torch.from_numpy(edge_index).to(example.dtype)
+        values["edge_index"] = torch.from_numpy(edge_index)
         counts = np.bincount(graphs.node_graph[sources], minlength=len(graphs))
-        return {key: value.to(example.device) for key, value in values.items()}, counts
+        return self._placed(values), counts
 
     def _identifying(self, tables: dict[str, ndarray], degrees: Any) -> dict[str, ndarray]:
         """The tables without the columns that are recomputed for each new graph."""
@@ -178,4 +202,4 @@ class Codec:
             return key in self.real_valued and not is_carried
         if self._tables.loose[key] != attributes.GRAPH:
             return True
-        return not is_carried and not attributes.is_constant([g[key] for g in self._source.raw])
+        return not (is_carried or attributes.is_constant([s[key] for s in self._source.raw.stores]))

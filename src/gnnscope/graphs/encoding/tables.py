@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
-from torch_geometric.data import Data
 
 from gnnscope.errors import InputError
 from gnnscope.graphs.core.arrays import offsets, owners
 from gnnscope.graphs.encoding import attributes
-from gnnscope.graphs.encoding.inputs import stack
+from gnnscope.graphs.encoding.inputs import Inputs, stack
 
 
 @dataclass(frozen=True)
@@ -24,13 +23,20 @@ class Tables:
     edges: dict[str, Tensor]
     loose: dict[str, str]  # the level of each attribute that is in neither table
 
+    def run(self, start: int, stop: int) -> dict[str, Tensor]:
+        """Each attribute of the graphs from `start` up to `stop`, collated."""
+        nodes, edges = (
+            slice(int(counts[:start].sum()), int(counts[:stop].sum()))
+            for counts in (self.sizes, self.edge_counts)
+        )
+        values = {key: table[nodes] for key, table in self.nodes.items()}
+        values |= {key: table[edges] for key, table in self.edges.items()}
+        return values | {"edge_index": torch.from_numpy(self.edge_index[:, edges] - nodes.start)}
 
-def read_tables(graphs: list[Data], keys: Collection[str]) -> Tables:
-    stores = [graph.to_dict() for graph in graphs]  # much faster to read than a Data
-    sizes = np.array([graph.num_nodes for graph in graphs])
-    indices = [store["edge_index"] for store in stores]
-    edge_counts = np.array([index.shape[1] for index in indices])
-    local = stack("edge_index", indices, dim=1)
+
+def read_tables(graphs: Inputs, keys: Collection[str]) -> Tables:
+    stores, sizes, edge_counts = graphs.stores, graphs.sizes, graphs.edge_counts
+    local = stack("edge_index", [store["edge_index"] for store in stores], dim=1)
     if local.is_floating_point():
         raise InputError(f"edge_index must hold integers, not {local.dtype}.")
     edge_index, owner = local.long().numpy(), owners(edge_counts)

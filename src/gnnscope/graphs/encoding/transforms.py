@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,8 @@ from torch_geometric.data import Data, Dataset
 from gnnscope.errors import InputError
 from gnnscope.graphs.core.arrays import spread
 from gnnscope.graphs.encoding.attributes import FEATURES
-from gnnscope.graphs.encoding.inputs import read_graphs
+from gnnscope.graphs.encoding.datasets import unwrapped
+from gnnscope.graphs.encoding.inputs import Inputs, read_graphs
 from gnnscope.model.isolation import RandomState
 
 Transform = Callable[[Data], Data]
@@ -26,8 +27,8 @@ _COLUMNS_TRIED = 32
 class Source:
     """The input twice over: as the model takes it, and as the transform does."""
 
-    finished: list[Data]
-    raw: list[Data]
+    finished: Sequence[Data]
+    raw: Inputs
     transform: Transform | None = None
     rebuilt: frozenset[str] = frozenset()  # attributes that the transform adds
     overwritten: dict[str, np.ndarray] = field(default_factory=dict)  # columns that it sets
@@ -50,6 +51,7 @@ def apply(transform: Transform, graphs: Iterable[Data], seed: int = 0) -> list[D
 
 def read_source(graphs: Any, transform: Transform | None, carry: Iterable[str]) -> Source:
     given = {*FEATURES, *carry, "edge_index", "num_nodes"}
+    graphs = unwrapped(graphs)
     if isinstance(graphs, Dataset) and graphs.transform is not None:
         source = _behind_dataset(graphs, transform or graphs.transform, given)
         if source is not None:
@@ -63,7 +65,7 @@ def read_source(graphs: Any, transform: Transform | None, carry: Iterable[str]) 
         if _reproduces(transform, stripped, sample):
             adds = set(apply(transform, stripped[:1])[0].keys()) - set(sample[0].keys())
             finished = apply(transform, read) if adds - {"num_nodes"} else read
-            return _described(finished, [strip(graph) for graph in read], transform, given)
+            return _described(finished, Inputs(map(strip, read)), transform, given)
     before, after = sample[0], apply(transform, sample[:1])[0]
     if all(_width(before, key) == _width(after, key) for key in _WIDE):
         raise InputError(
@@ -88,7 +90,7 @@ def _behind_dataset(dataset: Dataset, transform: Transform, given: set[str]) -> 
     return _described(apply(transform, raw), raw, transform, given)
 
 
-def _described(finished: list[Data], raw: list[Data], change: Transform, given: set[str]) -> Source:
+def _described(finished: Sequence[Data], raw: Inputs, change: Transform, given: set[str]) -> Source:
     sample = [_only(graph, given) for graph in _sample(raw)]
     try:
         results = apply(change, sample)
@@ -177,7 +179,7 @@ def _equal_columns(a: Tensor, b: Tensor) -> Tensor:
     return torch.isclose(a.double(), b.double(), atol=1e-5).all(0)
 
 
-def _sample(graphs: list[Data]) -> list[Data]:
+def _sample(graphs: Inputs) -> list[Data]:
     return [graphs[i] for i in spread(len(graphs), 12)]
 
 

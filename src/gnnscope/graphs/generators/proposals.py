@@ -9,13 +9,13 @@ from numpy import ndarray
 
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.identity import Catalogue, fingerprints
+from gnnscope.graphs.core.portions import WORKING_BULK, fitting
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.generators.balance import Balance
 from gnnscope.graphs.generators.edits import Editor
 from gnnscope.graphs.generators.splice import Cuts, bridge_cuts, splice, sweep_cuts
 from gnnscope.graphs.realism import Shape
 
-MAX_BULK = 300_000  # nodes plus edges of the parents, and of one round's proposals
 _PARENTS = 300
 
 
@@ -29,14 +29,6 @@ class Licence(IntEnum):
     ANY_PATTERN = 4
     ANY_SOURCE = 5  # one input may dominate the results
     EXHAUSTED = 6
-
-
-def fitting(
-    graphs: GraphSet, ids: ndarray, most: int, fewest: int = 0, bulk: int = MAX_BULK
-) -> ndarray:
-    """The first of `ids`, as many as keep within the bounds on number and bulk."""
-    room = int(np.searchsorted(graphs.bulk[ids].cumsum(), bulk))
-    return ids[: min(most, max(room, fewest))]
 
 
 @dataclass(frozen=True)
@@ -77,7 +69,7 @@ class Proposer:
             parents = GraphSet.join([self._founders, self._heirs])
             self._bridges = bridge_cuts(parents, self._domain.grammar.joints)
         parents, rng = self._bridges.graphs, self._rng
-        count = max(8, min(count, int(MAX_BULK / parents.bulk.mean())))
+        count = max(8, min(count, int(WORKING_BULK / parents.bulk.mean())))
         # Real graphs keep half the say, or the search would drift away from them.
         weights = np.ones(len(parents))
         weights[len(self._founders) :] = min(1, len(self._founders) / max(1, len(self._heirs)))

@@ -11,10 +11,11 @@ from numpy import ndarray
 
 from gnnscope.graphs.core.arrays import spread
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
+from gnnscope.graphs.core.portions import fitting
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.generators.balance import Balance
 from gnnscope.graphs.generators.edits import Editor
-from gnnscope.graphs.generators.proposals import Licence, Proposals, Proposer, fitting
+from gnnscope.graphs.generators.proposals import Licence, Proposals, Proposer
 from gnnscope.graphs.generators.surrogate import Surrogate
 from gnnscope.graphs.goals import Goal
 from gnnscope.graphs.oracle import Answers, Session

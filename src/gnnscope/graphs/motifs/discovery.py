@@ -12,8 +12,8 @@ from gnnscope.errors import ModelError
 from gnnscope.graphs import shortcuts
 from gnnscope.graphs.core.arrays import rank_in_group, share, spread
 from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.portions import fitting
 from gnnscope.graphs.domain import Domain
-from gnnscope.graphs.generators.proposals import fitting
 from gnnscope.graphs.goals import Goal
 from gnnscope.graphs.motifs.leads import gather_leads
 from gnnscope.graphs.motifs.matching import count
@@ -132,7 +132,7 @@ class Discovery:
             examples=[example for _, _, example in shown],
             legend=domain.legend,
             metrics=metrics,
-            notes=(*notes, *self._session.oracle.judge.runner.notes),
+            notes=(*notes, *domain.notes, *self._session.notes),
             seed=self._seed,
             target=self._goal.name,
             rule=rule,

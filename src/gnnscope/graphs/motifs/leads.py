@@ -6,7 +6,7 @@ import numpy as np
 
 from gnnscope.errors import ModelError
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
-from gnnscope.graphs.generators.proposals import fitting
+from gnnscope.graphs.core.portions import fitting
 from gnnscope.graphs.motifs.mining import Lead, mine
 from gnnscope.graphs.motifs.reduction import Reduction, reduce_graphs
 from gnnscope.graphs.motifs.trials import Lab

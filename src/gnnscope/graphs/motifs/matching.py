@@ -11,8 +11,8 @@ from numpy import ndarray
 
 from gnnscope.graphs.core.arrays import mix, offsets
 from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.portions import chunks
 from gnnscope.graphs.motifs.pattern import Pattern
-from gnnscope.graphs.oracle import chunks
 from gnnscope.graphs.results import ANY
 
 # Partial matches kept for each node of a graph. A graph that overflows and shows no match is

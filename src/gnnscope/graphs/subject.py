@@ -1,0 +1,109 @@
+"""A model with its present weights, and all that one pass over the input shows about it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from gnnscope.errors import RefusalError
+from gnnscope.graphs.core.arrays import spread
+from gnnscope.graphs.core.portions import chunks
+from gnnscope.graphs.domain import Declared, Domain
+from gnnscope.graphs.encoding.attributes import Probe
+from gnnscope.graphs.encoding.codec import Codec
+from gnnscope.graphs.encoding.transforms import Source
+from gnnscope.graphs.oracle import Answers, Judge, Oracle, Session, progress_bar
+from gnnscope.graphs.task import Task
+from gnnscope.model import Forward, Readout
+
+_PROBED = 12  # graphs on which the model is tried out
+_BATCH_EFFECT = 0.01  # of the largest score; less than this may be rounding
+_ONE_AT_A_TIME = (
+    "The model's answer for a graph depends on the other graphs in its batch, as with a norm that "
+    "is not given `batch`. So each graph was scored alone, which is slower."
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The explainer's keywords on how to run the model and read its output."""
+
+    forward: Forward | None
+    mode: Any
+    return_type: Any
+    output: int | str | None
+    class_names: Any
+    carry: tuple[str, ...]
+    batch_size: int
+    client: Any
+    progress: bool
+
+
+class Subject:
+    def __init__(self, model: Any, source: Source, declared: Declared, settings: Settings) -> None:
+        self._judge = judge = Judge(model, settings.forward, settings.client)
+        self._progress, batch_size = settings.progress, settings.batch_size
+        codec = Codec(source, (), settings.carry)  # checks the data before the model meets it
+        tried = spread(len(codec.real), _PROBED)
+        tried = tried[next(chunks(codec.real.bulk[tried], batch_size))]
+        self._probe = probe = Probe([source.finished[i] for i in tried], judge.runner)
+        if set(probe.extras_read) - set(settings.carry):
+            codec = Codec(source, probe.extras_read, settings.carry)
+        self.domain = Domain(codec, declared)
+
+        scores = self._predict(codec, batch_size)
+        if batch_size > 1 and not _agree(probe.scores, scores[tried]):
+            judge.runner.tell(_ONE_AT_A_TIME)
+            scores = self._predict(codec, batch_size := 1)
+        labels = _labels(source.finished)
+        readout = Readout.infer(scores, settings.mode, settings.return_type, labels)
+        answers = Answers.read(scores, readout)
+        self.task = Task.of(readout, answers, settings.class_names, settings.output)
+        self._oracle = Oracle(judge, codec, readout, batch_size)
+        self._weights = judge.runner.fingerprint([])
+
+    @property
+    def has_changed(self) -> bool:
+        return self._weights != self._judge.runner.fingerprint([])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.domain.notes, *self._judge.runner.notes)
+
+    @contextmanager
+    def session(self, title: str, budget: int) -> Iterator[Session]:
+        try:
+            with progress_bar(title, None, self._progress) as bar:
+                yield Session(self._oracle, budget, bar)
+        finally:  # undoing a model's writes into its own weights also counts as a change
+            self._weights = self._judge.runner.fingerprint([])
+
+    def require_discrete(self) -> None:
+        for key in self.domain.codec.real_valued:
+            if self._probe.reads([key]):
+                raise RefusalError(
+                    f"The model reads {key!r}, which holds real values. method='graphex' draws "
+                    "types only, so use method='auto', which keeps real values with their nodes."
+                )
+
+    def _predict(self, codec: Codec, batch_size: int) -> Tensor:
+        batches = map(codec.input_batch, chunks(codec.real.bulk, batch_size))
+        with progress_bar("Predicting", len(codec.real), self._progress) as bar:
+            return self._judge.scores(batches, bar)
+
+
+def _agree(a: Tensor, b: Tensor) -> bool:
+    a, b = (scores.double().nan_to_num(neginf=0) for scores in (a, b))
+    return a.shape == b.shape and bool((a - b).abs().max() <= _BATCH_EFFECT * a.abs().max())
+
+
+def _labels(graphs: Sequence[Data]) -> Tensor | None:
+    """Some of the labels, where they form a table. Their shape hints at the task."""
+    labels = [graphs[i].y for i in spread(len(graphs), 32)]
+    if all(isinstance(y, Tensor) and y.shape == labels[0].shape for y in labels):
+        return torch.stack(labels).reshape(len(labels), -1).cpu()
+    return None
