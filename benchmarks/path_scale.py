@@ -1,11 +1,12 @@
 """Ranks every meta-path for the test papers of a graph the size of OGB-MAG, exactly.
 
 The graph is generated, with OGB-MAG's published sizes (Hu et al., 2020) and heavy-tailed degrees.
-`--real` loads the real one through PyG. Run one size in each process, so that its peak is its own.
+`--real` loads the real one through PyG. Each run has a process, and so a peak, of its own.
 """
 
 import time
 from pathlib import Path
+from statistics import median
 
 import torch
 import torch_geometric.transforms as T
@@ -15,7 +16,7 @@ from torch_geometric.datasets import OGB_MAG
 
 import gnnscope as gs
 from benchmarks.algorithm1 import algorithm1
-from benchmarks.timing import parser, peak_gib, seconds
+from benchmarks.timing import in_own_process, parser, peak_gib, seconds
 from gnnscope.demo.hetero_models import HGT
 
 NODES = {"paper": 736_389, "author": 1_134_649, "institution": 8_740, "field_of_study": 59_965}
@@ -59,15 +60,10 @@ def build(kind, data):
     return gnn.to_hetero(gnn.GraphSAGE(FEATURES, 64, 4, CLASSES), data.metadata())
 
 
-if __name__ == "__main__":
-    arguments = parser(__doc__)
-    arguments.add_argument("model", choices=["hgt", "sage"])
-    arguments.add_argument("--scale", type=float, default=1.0)
-    arguments.add_argument("--real", action="store_true")
-    arguments.add_argument("--algorithm1", action="store_true", help="time it too (HGT only)")
-    options = arguments.parse_args()
+def rank_all(options, scale):
+    """Returns the seconds taken."""
     torch.manual_seed(0)
-    data, papers = real(options.data_root) if options.real else generated(options.scale)
+    data, papers = real(options.data_root) if options.real else generated(scale)
     data, model = data.to(options.device), build(options.model, data).to(options.device).eval()
     small, _ = generated(0.002)  # loads the kernels, which a GPU takes seconds to do
     gs.PathExplainer(model, small, "paper", progress=False).rank(top=1)
@@ -88,3 +84,19 @@ if __name__ == "__main__":
         ours = seconds(lambda: gs.PathExplainer(model, data, "paper", papers).rank(full))
         theirs = seconds(lambda: [algorithm1(model, data, [path]) is None for path in full])
         print(f"{len(full)} full-length paths: {ours:.2f} s, Algorithm 1 {theirs:.1f} s")
+    return elapsed
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("model", choices=["hgt", "sage"])
+    arguments.add_argument("--scale", type=float, default=1.0)
+    arguments.add_argument("--real", action="store_true")
+    arguments.add_argument("--algorithm1", action="store_true", help="time it too (HGT only)")
+    options = arguments.parse_args()
+    if options.real or options.algorithm1:
+        rank_all(options, options.scale)
+    else:
+        tenth = median(in_own_process(rank_all, options, options.scale / 10) for _ in range(3))
+        full = in_own_process(rank_all, options, options.scale)
+        print(f"{full / tenth:.1f} times the median time at a tenth of the size")

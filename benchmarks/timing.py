@@ -1,10 +1,12 @@
 """What the benchmarks share."""
 
 import argparse
+import multiprocessing
 import resource
 import statistics
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
@@ -25,6 +27,12 @@ def peak_gib():
     """The most memory that this process has held."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def in_own_process(function, *arguments):
+    """Its result, from a new process, which starts with no warm memory and its own peak."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def parser(description):

@@ -91,7 +91,7 @@ def _infer_mode(scores: Tensor, return_type: str | None, y: Tensor | None) -> st
             "The model gives one column, which could be a binary logit or a regression. Pass "
             f"mode={BINARY!r} or mode={REGRESSION!r} (or return_type='labels' for class numbers)."
         )
-    if return_type == "log_probs" or _sums_to_one(scores) or _sums_to_one(scores.double().exp()):
+    if return_type == "log_probs" or _sums_to_one(scores) or _are_log_probs(scores):
         return MULTICLASS
     if return_type == "labels" or (not scores.is_floating_point() and _in_unit_range(scores)):
         return MULTILABEL
@@ -115,7 +115,7 @@ def _infer_return_type(scores: Tensor, mode: str) -> str:
             return "labels"
         if _sums_to_one(scores):
             return "probs"
-        return "log_probs" if _sums_to_one(scores.double().exp()) else "raw"
+        return "log_probs" if _are_log_probs(scores) else "raw"
     if not _in_unit_range(scores):
         return "raw"
     if not scores.is_floating_point():
@@ -152,6 +152,10 @@ def _in_unit_range(scores: Tensor) -> bool:
 
 def _looks_like_sigmoid(scores: Tensor) -> bool:
     return _in_unit_range(scores) and float(scores.min()) < 0.5 < float(scores.max())
+
+
+def _are_log_probs(scores: Tensor) -> bool:
+    return float(scores.max()) <= 0 and _sums_to_one(scores.double().exp())
 
 
 def _sums_to_one(scores: Tensor) -> bool:

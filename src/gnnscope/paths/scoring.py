@@ -29,13 +29,17 @@ class Scorer:
     def width(self) -> int:
         return FLIPS + (0 if self.readout.mode == REGRESSION else self.readout.num_classes)
 
-    def changes(self, intact: Tensor, cut: Tensor) -> Tensor:
-        """Which predictions differ, as `[..., rows, 1]`, or with a column for each output."""
+    def changes(self, intact: Tensor, cut: Tensor, predicted: Tensor | None = None) -> Tensor:
+        """Which predictions differ, as `[..., rows, 1]`, or with a column for each output.
+
+        `predicted` spares reading `intact` again.
+        """
         readout = self.readout
         if self.tolerance is not None:
             gaps = (readout.probabilities(cut) - readout.probabilities(intact)).abs()
             return gaps > gaps.new_tensor(self.tolerance)
-        differs = readout.predictions(cut) != readout.predictions(intact)
+        predicted = readout.predictions(intact) if predicted is None else predicted
+        differs = readout.predictions(cut) != predicted
         return differs[..., None] if readout.is_single_label else differs
 
     def tally(self, intact: Tensor, cut: Tensor, labels: Tensor | None) -> Tensor:
@@ -52,7 +56,8 @@ class Scorer:
         readout = self.readout
         before, gaps = readout.probabilities(intact), readout.probabilities(cut)
         gaps = gaps - before
-        changes, predicted = self.changes(intact, cut), readout.predictions(intact)
+        predicted = readout.predictions(intact)
+        changes = self.changes(intact, cut, predicted)
         sums = torch.zeros(len(cut), self.width, dtype=torch.float64, device=cut.device)
         sums[:, CHANGED] = changes.any(-1).sum(-1)
         sums[:, OUTPUT_CHANGE] = gaps.abs().sum(-1).sum(-1, dtype=torch.float64) / gaps.shape[-1]

@@ -29,6 +29,7 @@ _SAME_EDGES = frozenset({"to", "long", "contiguous", "clone", "detach", "cpu", "
 _SHAPE_FROM_VALUES = frozenset(
     "nonzero argwhere unique unique_consecutive masked_select bincount to_sparse".split()  # noqa: SIM905
 )
+_ADDITIONS = frozenset({torch.add, Tensor.add, Tensor.add_, Tensor.__add__, Tensor.__iadd__})
 _PRODUCTS = frozenset({"mm", "matmul", "__matmul__", "spmm", "_sparse_mm"})
 
 
@@ -176,10 +177,18 @@ def _as_function(
     func: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], in_place: bool
 ) -> Callable[..., Any]:
     """The call as a pure function of its tensors."""
+    if not kwargs and all(isinstance(arg, Tensor) or arg is None for arg in args):
+        # Named, so that the record's sums can be fused.
+        if func is F.linear:
+            return dense.linear
+        if func in _ADDITIONS and len({(arg.shape, arg.dtype) for arg in args}) == 1:
+            return dense.add_up
     if in_place and kwargs.get("inplace"):
         kwargs, in_place = {**kwargs, "inplace": False}, False
     template = template_of((args, kwargs))
     func = dense.linear if func is F.linear else func
+    if func is Tensor.view and not isinstance(args[-1], torch.dtype) and not kwargs:
+        func = Tensor.reshape  # a replayed value may lie in memory otherwise than the model's
 
     def call(*operands: Tensor) -> Any:
         if in_place:

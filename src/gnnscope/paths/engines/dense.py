@@ -35,6 +35,11 @@ def add_up(first: Tensor, *others: Tensor) -> Tensor:
     return total
 
 
+def zeros(like: Tensor, *shape: int) -> Tensor:
+    """Read-only zeros that take the memory of one row."""
+    return like.new_zeros(1, *shape[1:]).expand(shape)
+
+
 def average(*parts: Tensor) -> Tensor:
     return add_up(*parts) / len(parts)
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from gnnscope.paths.engines.sparse import Compressed, narrow
+from gnnscope.paths.engines.sparse import Compressed, narrow, stable_order
 from gnnscope.paths.graph import Link, pointers_of
 
 
@@ -67,7 +67,10 @@ class Edges:
         return self._compressed.sum(x, None if weights is None else self._sort(weights))
 
     def mean(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
-        shares = self._shares if x.dtype != torch.float64 else self._precise_shares()
+        degrees = self._compressed.pointers.diff().clamp_(min=1)[:, None]
+        if x.element_size() >= 4:
+            return self.sum(x, weights).div_(degrees)
+        shares = (1 / degrees[:, 0]).index_select(0, self._compressed.rows)  # a sum may overflow
         return self._compressed.sum(x, shares if weights is None else shares * self._sort(weights))
 
     def max(self, x: Tensor) -> Tensor:
@@ -110,7 +113,7 @@ class Edges:
     def _order(self) -> Tensor | None:
         if bool((self.dst[1:] >= self.dst[:-1]).all()):
             return None
-        return narrow(torch.argsort(narrow(self.dst, self.num_receivers), stable=True), len(self))
+        return stable_order(self.dst, self.num_receivers)
 
     @cached_property
     def _compressed(self) -> Compressed:
@@ -120,14 +123,6 @@ class Edges:
 
     def _sort(self, values: Tensor) -> Tensor:
         return values if self._order is None else values.index_select(0, self._order)
-
-    @cached_property
-    def _shares(self) -> Tensor:
-        return self._precise_shares().float()
-
-    def _precise_shares(self) -> Tensor:
-        degrees = self._compressed.pointers.diff()
-        return (1 / degrees.double()).index_select(0, self._compressed.rows)
 
 
 class _Block(Edges):

@@ -5,6 +5,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from gnnscope.paths.engines.nesting import tensors_in
 
 NEVER = math.inf
@@ -33,7 +36,7 @@ class Memo:
 
     def put(self, key: Hashable, value: Any, next_use: float) -> None:
         self.drop(key)
-        size = sum(tensor.numel() * tensor.element_size() for tensor in tensors_in(value))
+        size = sum(map(_bytes_of, tensors_in(value)))
         if size > self.budget:
             return
         self._entries[key] = _Entry(value, size, next_use)
@@ -52,3 +55,8 @@ class Memo:
     def drop(self, key: Hashable) -> None:
         if (entry := self._entries.pop(key, None)) is not None:
             self.size -= entry.size
+
+
+def _bytes_of(tensor: Tensor) -> int:
+    size = tensor.numel() * tensor.element_size()
+    return min(size, tensor.untyped_storage().nbytes()) if tensor.layout == torch.strided else size

@@ -176,7 +176,7 @@ def _in_blocks(step: Step, function: Callable[..., Any]) -> Callable[..., Any]:
     sources = [source for source, split in zip(step.inputs, has_rows, strict=True) if split]
     if any(source.value is not None and source.value.layout != torch.strided for source in sources):
         return function
-    width = max(1, *(each.row_bytes // 4 for each in (step, *sources)))
+    width = max(4, step.inner_bytes, *(each.row_bytes for each in (step, *sources))) // 4
     return lambda *inputs: by_row_blocks(function, inputs, has_rows, width)
 
 

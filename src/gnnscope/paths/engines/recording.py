@@ -15,6 +15,7 @@ from torch_geometric.nn import MessagePassing
 from gnnscope.errors import GnnscopeError
 from gnnscope.model import ModelRunner
 from gnnscope.paths.engines.calls import CallRecorder
+from gnnscope.paths.engines.fusion import fuse
 from gnnscope.paths.engines.layers import BUILT_IN
 from gnnscope.paths.engines.nesting import tensors_in
 from gnnscope.paths.engines.opaque import Wirings, trace_opaque
@@ -62,6 +63,8 @@ class Recorder:
         for step in record.needed_for([record.output]):
             if step.fault is not None:
                 raise Untraceable(step.fault)
+        with torch.no_grad():
+            fuse(record)
         return record
 
     @contextmanager

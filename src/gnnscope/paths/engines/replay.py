@@ -179,7 +179,7 @@ def _cross(hop: Hop, senders: list[Tensor], receivers: list[Tensor], edges: Edge
     # Only a function of gnnscope's own is known to hold no row of features for each edge.
     edges_at_once = limit // 4 if hop.prepare else 4 * limit // max(width, row_width(senders))
     blocks = edges.blocks(max(1, limit // width), max(1, edges_at_once))
-    if not blocks:
+    if not blocks or (hop.prepare and len(edges) == 0):
         return function(sent, receivers, edges)
 
     def compute(rows: slice, block: Edges) -> Any:

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -80,6 +81,16 @@ class Compressed:
         spread = Compressed(pointers, columns, self.width * (1 if shared_columns else heads))
         vars(spread)["rows"] = rows
         return spread
+
+
+def stable_order(ids: Tensor, largest: int) -> Tensor:
+    """A stable argsort. NumPy's vectorised sort of (id, place) pairs is several times as fast."""
+    if not ids.is_cpu or max(largest, len(ids)) >= 2**31:
+        return narrow(torch.argsort(ids, stable=True), len(ids))
+    pairs = ids.long().numpy() << 32
+    pairs |= np.arange(len(ids), dtype=np.int32)
+    pairs.sort()
+    return torch.from_numpy(pairs.astype(np.int32))
 
 
 def narrow(ids: Tensor, largest: int) -> Tensor:

@@ -31,10 +31,21 @@ class Step:
     is_view: bool = False  # of its input's memory, so it costs nothing
     runs_user_code: bool = False
     row_bytes: int = 0  # of one slice along `axis`
+    inner_bytes: int = 0  # of the widest such slice that a fused function makes on its way
     height: int = field(init=False)  # hops in the longest chain up to here
 
     def __post_init__(self) -> None:
         self.height = max((step.height for step in self.inputs), default=0)
+
+    def note_form(self, *like: Tensor) -> None:
+        """`like` has the shape and type of the step's value, or of each item of it."""
+        self.row_bytes = sum(t.numel() * t.element_size() for t in like) // max(1, self.size)
+
+
+def constant(value: Tensor) -> Step:
+    step = Step("constant", value=value, size=len(value) if value.ndim else 0)
+    step.note_form(value)
+    return step
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

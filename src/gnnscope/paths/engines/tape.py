@@ -5,7 +5,6 @@ single NaN, expanded to the right shape. Recording thus costs the same on any gr
 that slips past the record comes back as NaN, which the self-check cannot miss.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gnnscope.model.isolation import storage_key
-from gnnscope.paths.engines.steps import Step, Untraceable
+from gnnscope.paths.engines.steps import Step, Untraceable, constant
 from gnnscope.paths.graph import Link
 
 _ALIASED = "a tensor is changed in place, and then read through another view of its memory"
@@ -58,9 +57,7 @@ class Tape:
         step = self.live.get(id(tensor)) or self._constants.get(id(tensor))
         if step is None:
             self.check_current([tensor])
-            step = self.add(Step("constant", value=tensor, size=len(tensor) if tensor.ndim else 0))
-            step.row_bytes = math.prod(tensor.shape[1:]) * tensor.element_size()
-            self._constants[id(tensor)] = step
+            step = self._constants[id(tensor)] = self.add(constant(tensor))
             self._constants_in[storage_key(tensor)].append(tensor)
             self._held.append(tensor)
         return step
@@ -77,7 +74,7 @@ class Tape:
     def placeholder(self, step: Step, like: Tensor, shape: Sequence[int]) -> Tensor:
         fill = torch.nan if like.is_floating_point() else 0
         tensor = torch.full((), fill, dtype=like.dtype, device=like.device).expand(shape)
-        step.row_bytes = tensor.numel() * tensor.element_size() // max(1, step.size)
+        step.note_form(tensor)
         self.live[id(tensor)] = step
         self._held.append(tensor)
         return tensor
@@ -97,7 +94,7 @@ class Tape:
                 others = self._constants_in[storage_key(member)]
                 self.live.update((id(other), unknown) for other in others)
             self.live[id(member)] = unknown
-        step.row_bytes = tensor.numel() * tensor.element_size() // max(1, step.size)
+        step.note_form(tensor)
         self.live[id(tensor)] = step
 
     def check_current(self, constants: Iterable[Tensor]) -> None:

@@ -9,12 +9,11 @@ from torch import Tensor
 
 from gnnscope.paths.engines import dense
 from gnnscope.paths.engines.edges import Edges
+from gnnscope.paths.engines.fusion import MOST_TERMS
 from gnnscope.paths.engines.nesting import fill, template_of, tensors_in
 from gnnscope.paths.engines.steps import Hop, Step
 from gnnscope.paths.engines.tape import Tape
 from gnnscope.paths.graph import Link, TypedGraph
-
-_TERMS_IN_A_SUM = 8
 
 
 class Trace:
@@ -100,8 +99,8 @@ class Trace:
     def total(self, terms: Sequence[Tensor]) -> Tensor:
         """The sum, as a tree, so that a change to one of many terms adds up only a few again."""
         while len(terms) > 1:
-            starts = range(0, len(terms), _TERMS_IN_A_SUM)
-            terms = [self.rows(dense.add_up, *terms[n : n + _TERMS_IN_A_SUM]) for n in starts]
+            starts = range(0, len(terms), MOST_TERMS)
+            terms = [self.rows(dense.add_up, *terms[n : n + MOST_TERMS]) for n in starts]
         return terms[0]
 
     def split(self, edge_index: Tensor) -> dict[int, Tensor]:
@@ -132,13 +131,14 @@ class Trace:
         tape.add(step).runs_user_code = self.runs_user_code
         if isinstance(example, Tensor):
             return tape.placeholder(step, example, (step.size, *example.shape[1:]))
-        step.row_bytes = sum(item[:1].nbytes for item in example)
-        return tuple(
+        items = tuple(
             self._emit(
                 Step("item", itemgetter(n), (step,), (0,), size=step.size, is_view=True), item
             )
             for n, item in enumerate(example)
         )
+        step.note_form(*items)
+        return items
 
 
 def unchanged(senders: Any, edges: Edges) -> Any:

@@ -54,6 +54,10 @@ def aggregate(
 
     def reduce(sent: tuple[Tensor, Tensor | None], _: None, edges: Edges) -> Tensor:
         x, weight_left = sent
+        if len(edges) == 0:
+            return dense.zeros(
+                x, edges.num_receivers, x.shape[1] if weight is None else len(weight)
+            )
         weights = None if edge_weight is None else edges.take(edge_weight.view(-1))
         out = edges.max(x) if reduction == "max" else getattr(edges, reduction)(x, weights)
         return out if weight_left is None else dense.linear(out, weight_left)

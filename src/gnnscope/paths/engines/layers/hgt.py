@@ -109,7 +109,8 @@ class _Relation:
         (count, heads, width), x = queries.shape, sent[0]
         if len(edges) == 0:
             precise = torch.promote_types(x.dtype, torch.float32)
-            return torch.zeros_like(queries), x.new_full((count, heads), NO_SCORE, dtype=precise)
+            mass = x.new_full((count, heads), NO_SCORE, dtype=precise)
+            return dense.zeros(queries, count, heads, width), mass
         if len(sent) == 2:
             return dot_product(sent, queries, edges)
         # Attend to the raw senders, and map only the result.
