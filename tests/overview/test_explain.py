@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 from torch_geometric.data import Batch
@@ -120,7 +122,9 @@ def test_a_wrong_keyword_is_named(keywords, message):
         explain(**keywords)
 
 
-def test_progress_goes_to_stderr_unless_switched_off(capsys):
+def test_progress_goes_to_a_terminal_unless_switched_off(capsys, monkeypatch):
+    explain(progress=True)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     explain()
     assert capsys.readouterr() == ("", "")
     explain(progress=True)

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from typing import Any, Self
 
-from tqdm.auto import tqdm
-
 from gnnscope.errors import GnnscopeError, InputError, ModelError, RefusalError, near_matches
 from gnnscope.overview.result import Report
+from gnnscope.progress import progress_bar
 from gnnscope.results import Result
 
 
@@ -20,7 +19,7 @@ class Steps:
         self.results: list[Result] = []
         self._refused: dict[str, list[str]] = {}
         self._first_refusal: GnnscopeError | None = None
-        self._progress, self._bar = progress, tqdm(disable=True)
+        self._progress, self._bar = progress, progress_bar("", None, "", shown=False)
 
     def __enter__(self) -> Self:
         return self
@@ -31,12 +30,8 @@ class Steps:
     def expect(self, steps: int) -> None:
         """Start the bar, once the model and the data have been accepted."""
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-        self._bar = tqdm(
-            desc="Explaining",
-            total=steps,
-            bar_format=layout,
-            leave=False,
-            disable=not self._progress,
+        self._bar = progress_bar(
+            "Explaining", steps, "", self._progress, bar_format=layout, delay=0
         )
 
     def run(self, name: str, analysis: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
