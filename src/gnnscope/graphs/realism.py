@@ -114,7 +114,7 @@ def _shape(graphs: GraphSet) -> ndarray:
         np.maximum.reduceat(graphs.degrees, starts) / np.maximum(sizes - 1, 1),
     ]
     if graphs.stock.directed:
-        columns.append(component_counts(graphs, "strong") < sizes)
+        columns.append(component_counts(graphs, strong=True) < sizes)
     return np.column_stack(columns)
 
 

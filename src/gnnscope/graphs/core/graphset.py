@@ -43,10 +43,12 @@ class Adjacency:
     edge: ndarray
     outgoing: ndarray
 
-    def around(self, nodes: ndarray) -> tuple[ndarray, ndarray]:
-        """One entry for each edge of each of `nodes`: its position in `nodes`, and in here."""
-        counts = self.ptr[nodes + 1] - self.ptr[nodes]
-        return owners(counts), ranges(self.ptr[nodes], counts)
+    def around(self, nodes: ndarray, usable: ndarray | None = None) -> tuple[ndarray, ndarray]:
+        """One entry for each (usable) edge of each of `nodes`: its place in `nodes`, and here."""
+        ptr = self.ptr if usable is None else offsets(usable)[self.ptr]
+        counts = ptr[nodes + 1] - ptr[nodes]
+        slots = ranges(ptr[nodes], counts)
+        return owners(counts), slots if usable is None else np.flatnonzero(usable)[slots]
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,10 +149,7 @@ class GraphSet:
 
     def pair_keys(self, ends: ndarray) -> ndarray:
         """Equal for two edges that join the same nodes."""
-        u, v = ends[:, 0], ends[:, 1]
-        if not self.stock.directed:
-            u, v = np.minimum(u, v), np.maximum(u, v)
-        return u << 31 | v
+        return self._pair_numbers(*ends.T)
 
     def find_edges(self, u: ndarray, v: ndarray, kind: int | None) -> ndarray:
         """For each pair, an edge from `u` to `v` of this type (or of any), or -1."""
@@ -158,18 +157,19 @@ class GraphSet:
         if len(keys) == 0:
             return np.full(len(u), -1)
         types = self.stock.edge_type_count
-        least = self._pair_numbers(np.column_stack([u, v])) * types + (kind or 0)
+        least = self._pair_numbers(u, v) * types + (kind or 0)
         at = np.searchsorted(keys, least).clip(max=len(keys) - 1)
         found = (least <= keys[at]) & (keys[at] < least + (types if kind is None else 1))
         return np.where(found, order[at], -1)
 
-    def _pair_numbers(self, ends: ndarray) -> ndarray:
-        u, v = np.divmod(self.pair_keys(ends), 1 << 31)
+    def _pair_numbers(self, u: ndarray, v: ndarray) -> ndarray:
+        if not self.stock.directed:
+            u, v = np.minimum(u, v), np.maximum(u, v)
         return u * len(self.node_rows) + v
 
     @cached_property
     def _sorted_edges(self) -> tuple[ndarray, ndarray]:
-        keys = self._pair_numbers(self.ends) * self.stock.edge_type_count + self.edge_types
+        keys = self.pair_keys(self.ends) * self.stock.edge_type_count + self.edge_types
         order = np.argsort(keys, kind="stable")
         return keys[order], order
 

@@ -77,7 +77,7 @@ def _labelled(one: GraphSet) -> Any:
     """Colours guide the matcher. Parallel edges become one, labelled with all of their types."""
     bundles = defaultdict(list)
     for key, kind in zip(one.pair_keys(one.ends).tolist(), one.edge_types.tolist(), strict=True):
-        bundles[divmod(key, 1 << 31)].append(kind)
+        bundles[divmod(key, len(one.node_rows))].append(kind)
     loops = [sorted(bundles.pop((node, node), [])) for node in range(len(one.node_rows))]
     graph: Any = rx.PyDiGraph() if one.stock.directed else rx.PyGraph()
     labels = zip(colours(one).tolist(), one.node_types.tolist(), loops, strict=True)

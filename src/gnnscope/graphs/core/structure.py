@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csgraph, csr_array
 
-from gnnscope.graphs.core.arrays import best_in_group, is_among, mix
+from gnnscope.graphs.core.arrays import best_in_group, is_among, mix, offsets
 from gnnscope.graphs.core.graphset import GraphSet
 
 
@@ -14,13 +14,27 @@ def adjacency_matrix(ends: ndarray, size: int) -> csr_array:
     return csr_array((np.ones(len(ends)), (ends[:, 0], ends[:, 1])), shape=(size, size))
 
 
-def component_labels(graphs: GraphSet, connection: str = "weak") -> ndarray:
-    matrix = adjacency_matrix(graphs.ends, len(graphs.node_rows))
+def _rows(ptr: ndarray, neighbours: ndarray) -> csr_array:
+    size = len(ptr) - 1
+    return csr_array((np.ones(len(neighbours)), neighbours, ptr), shape=(size, size))
+
+
+def component_labels(graphs: GraphSet, strong: bool = False) -> ndarray:
+    """With `strong`, two nodes share a component only if each can be reached from the other."""
+    size, connection = len(graphs.node_rows), "strong" if strong else "weak"
+    u, v = graphs.ends.T
+    # Edges come nearly sorted, so this beats SciPy's conversion. Its strong search needs that one:
+    # it cannot take repeated entries.
+    matrix = (
+        adjacency_matrix(graphs.ends, size)
+        if strong
+        else _rows(offsets(np.bincount(u, minlength=size)), v[np.argsort(u, kind="stable")])
+    )
     return csgraph.connected_components(matrix, connection=connection)[1]
 
 
-def component_counts(graphs: GraphSet, connection: str = "weak") -> ndarray:
-    labels = component_labels(graphs, connection)
+def component_counts(graphs: GraphSet, strong: bool = False) -> ndarray:
+    labels = component_labels(graphs, strong)
     graph_of = np.zeros(labels.max(initial=-1) + 1, np.int64)
     graph_of[labels] = graphs.node_graph
     return np.bincount(graph_of, minlength=len(graphs))
@@ -42,10 +56,23 @@ def one_way_edges(graphs: GraphSet) -> ndarray:
 class Bridges:
     """The edges whose removal splits a component, with the nodes on one side of each."""
 
-    edges: ndarray
+    edges: ndarray  # ascending
     position: ndarray  # of each node in depth-first order
     start: ndarray  # that side holds the positions from `start` up to `stop`
     stop: ndarray
+
+
+def _depth_first_forest(graphs: GraphSet) -> tuple[ndarray, ndarray]:
+    """The nodes in the order visited, and the parent of each. A root's is past the last node."""
+    size, adjacency = len(graphs.node_rows), graphs.adjacency
+    # A chain of extra nodes, each with an edge to one real node, lets one search reach them all.
+    nodes = np.arange(size)
+    chain = np.column_stack([nodes, size + (nodes + 1) % size]).ravel()
+    ptr = np.concatenate([adjacency.ptr, adjacency.ptr[-1] + 2 * nodes + 2])
+    order, parent = csgraph.depth_first_order(
+        _rows(ptr, np.concatenate([adjacency.neighbour, chain])), size
+    )
+    return order[order < size], parent[:size]
 
 
 def find_bridges(graphs: GraphSet) -> Bridges:
@@ -57,15 +84,13 @@ def find_bridges(graphs: GraphSet) -> Bridges:
     size, (u, v) = len(graphs.node_rows), graphs.ends.T
     if len(u) == 0:
         return Bridges(u, np.arange(size), u, u)
-    # A chain through one root of each component lets a single search reach them all.
-    roots = np.unique(component_labels(graphs), return_index=True)[1]
-    links = np.concatenate([graphs.ends, graphs.ends[:, ::-1], np.c_[roots[:-1], roots[1:]]])
-    order, parent = csgraph.depth_first_order(adjacency_matrix(links, size), roots[0])
+    order, parent = _depth_first_forest(graphs)
     position = np.empty(size, np.int64)
     position[order] = np.arange(size)
 
     last = np.arange(size)  # by position: the last child, then the last descendant
-    np.maximum.at(last, position[parent[order[1:]]], np.arange(1, size))
+    children = np.flatnonzero(parent[order] < size)
+    np.maximum.at(last, position[parent[order[children]]], children)
     while not np.array_equal(further := last[last], last):
         last = further
 

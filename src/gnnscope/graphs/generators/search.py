@@ -180,9 +180,11 @@ class Search:
 
     def _choose(self, affordable: int) -> _Pool:
         """Take the next graphs to ask about out of the pool."""
-        # Start small, so that the surrogate learns before much is spent.
-        growth = 1 if self._misses else 5
-        limit = min(affordable, max(_FIRST_ROUND, growth * self._asked), _LARGEST_ROUND)
+        # Start small, so that the surrogate learns before much is spent. Swaps at bridges keep
+        # every local pattern, so there it has less to learn.
+        boldness = 3 if self._proposer.licence == Licence.BRIDGES else 1
+        growth = 1 if self._misses > boldness // 2 else 5 * boldness
+        limit = min(affordable, max(boldness * _FIRST_ROUND, growth * self._asked), _LARGEST_ROUND)
         rating = self._top_up(min(limit, self._needed))
         pool, proposer, passes = self._pool, self._proposer, rating.passes
         is_used_up = proposer.fresh_share < _SCARCE and passes.sum() < self._needed

@@ -15,13 +15,15 @@ from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.portions import fitting
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.goals import Goal
+from gnnscope.graphs.motifs.census import Census
+from gnnscope.graphs.motifs.evidence import Arm, Evidence
 from gnnscope.graphs.motifs.leads import gather_leads
 from gnnscope.graphs.motifs.matching import count
 from gnnscope.graphs.motifs.naming import motif_text
 from gnnscope.graphs.motifs.pattern import Pattern
 from gnnscope.graphs.motifs.rule import Rule
 from gnnscope.graphs.motifs.selection import Selection
-from gnnscope.graphs.motifs.trials import Arm, Evidence, Lab
+from gnnscope.graphs.motifs.trials import Lab
 from gnnscope.graphs.oracle import Answers, Session
 from gnnscope.graphs.results import ANY, Motifs, Sketch
 
@@ -61,15 +63,16 @@ class Discovery:
         )
         probability = goal.probability(real)[self._studied]
         graphs, self._inside = domain.real.take(self._studied), self._is_member[self._studied]
-        self._lab = Lab(domain, session, goal, graphs, probability, self._inside, rng)
+        self._census = Census(graphs, probability, self._inside)
 
     def run(self) -> Motifs:
         if self._is_member.all():
             return self._result([], f"The model says {self._goal.name!r} for every graph.")
         if self._ignores_content():
             return self._result([], _SIZE_ONLY)
-        selection = Selection(self._lab)
-        found = selection.run(gather_leads(self._lab, self._rng))
+        lab = Lab(self._domain, self._session, self._goal, self._census, self._rng)
+        selection = Selection(lab)
+        found = selection.run(gather_leads(lab, self._rng))
         notes = []
         if selection.cut_short:
             notes.append(f"The budget of max_queries={self._session.budget} cut the search short.")
@@ -79,12 +82,12 @@ class Discovery:
         return self._result(sorted(found, key=lambda e: (not e.is_cause, -abs(e.effect))), *notes)
 
     def _ignores_content(self) -> bool:
-        rng, lab = self._rng, self._lab
-        ids = rng.permutation(len(lab.graphs))
+        rng, studied = self._rng, self._census.graphs
+        ids = rng.permutation(len(studied))
         ids = ids[rank_in_group(self._inside[ids]) < min(32, self._session.left // 20)]
         if len(ids) < 8:
             return False
-        graphs = lab.graphs.take(ids)
+        graphs = studied.take(ids)
         start, size = graphs.node_ptr[graphs.edge_graph], graphs.sizes[graphs.edge_graph]
         u = rng.integers(size)
         ends = start[:, None] + np.c_[u, (u + 1 + rng.integers((size - 1).clip(min=1))) % size]
@@ -164,8 +167,8 @@ class Discovery:
 
     def _shown(self, evidence: Evidence) -> tuple[Data, Sketch, Sketch]:
         """One occurrence on its own, the motif, and the small real graph that it was taken from."""
-        domain, graphs, pattern = self._domain, self._lab.graphs, evidence.pattern
-        matches = self._lab.matches(pattern)
+        domain, graphs, pattern = self._domain, self._census.graphs, evidence.pattern
+        matches = self._census.matches(pattern)
         against = self._inside[matches.graph] != (evidence.sign > 0)
         best = np.lexsort((graphs.bulk[matches.graph], against))[0]
         host, nodes, edges = matches.graph[best], matches.nodes[best], matches.edges[best]

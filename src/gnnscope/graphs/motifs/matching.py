@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import mix, offsets
+from gnnscope.graphs.core.arrays import mix, offsets, ranges
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.portions import chunks
 from gnnscope.graphs.motifs.pattern import Pattern
@@ -67,60 +67,82 @@ def _plan(pattern: Pattern) -> list[_Step]:
     return steps
 
 
+@lru_cache(maxsize=1024)
+def _mirrors(pattern: Pattern) -> frozenset[int]:
+    """The nodes onto which a symmetry of the pattern can move the one that is placed first."""
+    first = _plan(pattern)[0].node
+    others = (node for node in range(len(pattern.nodes)) if node != first)
+    return frozenset(node for node in others if pattern.are_alike(first, node))
+
+
 def _search(
-    pattern: Pattern, graphs: GraphSet, allowance: int, slack: int = 64
+    pattern: Pattern, graphs: GraphSet, allowance: int, quick: bool = False
 ) -> tuple[Matches, ndarray]:
     """The matches, some repeated under symmetry, and which graphs overflowed."""
     adjacency, overflowed = graphs.adjacency, np.zeros(len(graphs), bool)
-    nodes: dict[int, ndarray] = {}
-    edges: dict[int, ndarray] = {}
+    room, mirrors = (
+        allowance * graphs.sizes + (0 if quick else 64),
+        () if quick else _mirrors(pattern),
+    )
 
-    def fits(node: int, candidates: ndarray) -> ndarray:
-        enough = graphs.degrees[candidates] >= len(pattern.links[node])
-        kind = pattern.nodes[node]
-        return enough if kind == ANY else enough & (graphs.node_types[candidates] == kind)
-
-    def keep(rows: ndarray) -> None:
-        for columns in (nodes, edges):
-            columns.update({key: column[rows] for key, column in columns.items()})
+    def fitting(node: int) -> ndarray:
+        enough, kind = graphs.degrees >= len(pattern.links[node]), pattern.nodes[node]
+        return enough if kind == ANY else enough & (graphs.node_types == kind)
 
     first, *steps = _plan(pattern)
-    nodes[first.node] = np.flatnonzero(fits(first.node, np.arange(len(graphs.node_rows))))
+    nodes = {first.node: np.flatnonzero(fitting(first.node))}
+    trail = []  # for each step: the match that each new one extends, and its new edges
     for step in steps:
         u, v, kind = pattern.edges[step.edges[0]]
-        rows, slots = adjacency.around(nodes[u + v - step.node])
-        new, edge = adjacency.neighbour[slots], adjacency.edge[slots]
-        good = fits(step.node, new)
+        usable = fitting(step.node)[adjacency.neighbour]
         if kind != ANY:
-            good &= graphs.edge_types[edge] == kind
+            usable &= graphs.edge_types[adjacency.edge] == kind
         if pattern.directed:
-            good &= adjacency.outgoing[slots] == (v == step.node)
+            usable &= adjacency.outgoing == (v == step.node)
+        rows, slots = adjacency.around(nodes[u + v - step.node], usable)
+        new = adjacency.neighbour[slots]
+        good = np.ones(len(rows), bool)
         for node, column in nodes.items():
-            good &= column[rows] < new if node == step.twin else column[rows] != new
-        keep(rows[good])
-        nodes[step.node], edges[step.edges[0]] = new[good], edge[good]
+            if node == step.twin or (node == first.node and step.node in mirrors):
+                good &= column[rows] < new
+            elif len({pattern.nodes[node], pattern.nodes[step.node]} - {ANY}) < 2:
+                good &= column[rows] != new
+        kept, edges = np.flatnonzero(good), {step.edges[0]: adjacency.edge[slots]}
         for index in step.edges[1:]:
             u, v, kind = pattern.edges[index]
-            edges[index] = graphs.find_edges(nodes[u], nodes[v], None if kind == ANY else kind)
-            keep(edges[index] >= 0)
-        roots = nodes[first.node]  # ascending
-        owner, room = graphs.node_graph[roots], allowance * graphs.sizes + slack
-        is_crowded = np.bincount(owner, minlength=len(graphs)) > room
-        if is_crowded.any() and (step is not steps[-1] or not slack):
-            # Spread what is kept over the graph, rather than keep its first corner.
-            rank = np.arange(len(roots)) - offsets(np.bincount(roots))[roots]
-            within = (rank < (room // graphs.sizes)[owner]) | ~is_crowded[owner]
-            overflowed[owner[~within]] = True
-            keep(within)
+            ends = (new[kept] if end == step.node else nodes[end][rows[kept]] for end in (u, v))
+            found = graphs.find_edges(*ends, None if kind == ANY else kind)
+            edges[index] = np.empty(len(rows), np.int64)
+            edges[index][kept] = found
+            kept = kept[found >= 0]
+        if len(kept) > room.min(initial=len(kept)) and (quick or step is not steps[-1]):
+            kept = kept[_thinned(nodes[first.node][rows[kept]], graphs, room, overflowed)]
+        rows = rows[kept]
+        nodes = {node: column[rows] for node, column in nodes.items()} | {step.node: new[kept]}
+        trail.append((rows, {index: column[kept] for index, column in edges.items()}))
     found = np.column_stack([nodes[i] for i in range(len(nodes))])
-    used = np.column_stack([found[:, :0], *(edges[i] for i in range(len(edges)))])
+    used, rows = np.empty((len(found), len(pattern.edges)), np.int64), np.arange(len(found))
+    for earlier, edges in reversed(trail):
+        for index, column in edges.items():
+            used[:, index] = column[rows]
+        rows = earlier[rows]
     return Matches(graphs.node_graph[found[:, 0]], found, used), overflowed
+
+
+def _thinned(roots: ndarray, graphs: GraphSet, room: ndarray, overflowed: ndarray) -> ndarray:
+    """Which matches to keep, given their ascending first nodes. Marks graphs that lose some."""
+    counts = np.bincount(roots, minlength=len(graphs.node_rows))
+    is_crowded = np.add.reduceat(counts, graphs.node_ptr[:-1]) > room
+    # Spread what is kept over the graph, rather than keep its first corner.
+    most = np.where(is_crowded, room // graphs.sizes, len(roots))[graphs.node_graph]
+    overflowed |= is_crowded
+    return ranges(offsets(counts)[:-1], np.minimum(counts, most))
 
 
 def embeddings(pattern: Pattern, graphs: GraphSet) -> Matches:
     """Quick matches, for estimates: some may repeat and, in dense graphs, some be missed."""
     is_dense = len(graphs.ends) > 2 * len(graphs.node_rows)
-    return _search(pattern, graphs, 2 if is_dense else _ALLOWANCES[0], slack=0)[0]
+    return _search(pattern, graphs, 2 if is_dense else _ALLOWANCES[0], quick=True)[0]
 
 
 def occurrences(pattern: Pattern, graphs: GraphSet) -> Matches:

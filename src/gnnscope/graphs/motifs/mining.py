@@ -23,6 +23,7 @@ class Lead:
 
     pattern: Pattern
     contrast: float
+    rough_counts: ndarray | None = None  # in the real graphs, where mining has found them
 
     @property
     def promise(self) -> float:
@@ -81,9 +82,8 @@ def mine(graphs: GraphSet, response: ndarray, real: int) -> list[Lead]:
         counts = np.bincount(matches.graph, minlength=len(graphs))
         if np.count_nonzero(counts[:real]) < 2:
             return None
-        leads[pattern.key] = Lead(
-            pattern, float(_contrasts(counts[None], graphs.sizes, response)[0])
-        )
+        contrast = float(_contrasts(counts[None], graphs.sizes, response)[0])
+        leads[pattern.key] = Lead(pattern, contrast, counts[:real])
         return matches
 
     stock = graphs.stock

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from operator import eq
 
 import numpy as np
 import rustworkx as rx
@@ -88,6 +89,14 @@ class Pattern:
             return theirs in (ANY, mine)
 
         return rx.is_subgraph_isomorphic(self._graph(0), other._graph(1), fits, fits, induced=False)
+
+    def are_alike(self, a: int, b: int) -> bool:
+        """Whether a symmetry of the pattern takes one node to the other."""
+        if self.nodes[a] != self.nodes[b] or len(self.links[a]) != len(self.links[b]):
+            return False
+        first, second = self._graph(0), self._graph(0)
+        first[a] = second[b] = None
+        return rx.is_isomorphic(first, second, eq, eq, id_order=False)
 
     def grown(self, u: int, v: int, edge_type: int, node_type: int = ANY) -> "Pattern":
         """With one more edge. An end past the last node is a new node of `node_type`."""

@@ -1,8 +1,9 @@
 """Picks the causes among the leads: the strongest first, then each given those before it."""
 
+from gnnscope.graphs.motifs.evidence import LEAST_EFFECT, Evidence
 from gnnscope.graphs.motifs.mining import Lead
 from gnnscope.graphs.motifs.pattern import Pattern
-from gnnscope.graphs.motifs.trials import LEAST_EFFECT, QUERIES_PER_TRIAL, Evidence, Lab
+from gnnscope.graphs.motifs.trials import QUERIES_PER_TRIAL, Lab, Question
 from gnnscope.graphs.results import ANY
 
 MAX_CAUSES, MAX_COMPANIONS = 5, 3
@@ -16,7 +17,7 @@ _COMPANION_CONTRAST = 0.3
 
 class Selection:
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.session = lab, lab.session
+        self.lab, self.census, self.session = lab, lab.census, lab.session
         self.causes: list[Evidence] = []
         self.cut_short = False
         self._reserve = self.session.left // 4  # for the last measurement
@@ -25,7 +26,9 @@ class Selection:
     def run(self, leads: list[Lead]) -> list[Evidence]:
         """Causes and companions, measured afresh, so that being picked does not flatter them."""
         affordable = (self.session.left - self._reserve) // (2 * _SCREENING * QUERIES_PER_TRIAL)
-        tests = [self.lab.test(x.pattern, _sign(x), _SCREENING, []) for x in leads[:affordable]]
+        tests = self.lab.test(
+            [Question(x.pattern, _sign(x)) for x in leads[:affordable]], _SCREENING
+        )
         self.cut_short = affordable < min(len(leads), _FEW_LEADS)
         # What goes with a class may yet speak against it, once all else is held fixed.
         self._find_causes([max(e, e.reversed(), key=self._standing) for e in tests])
@@ -33,11 +36,10 @@ class Selection:
             return []
         rows = [(cause.pattern, cause.sign) for cause in self.causes] + self._companions(leads)
         trials = min(_FINAL, self.session.left // (len(rows) * QUERIES_PER_TRIAL))
-        final = [
-            self.lab.test(p, sign, trials, [c for c in self._spared if not c.contains(p)])
-            for p, sign in rows
-            if trials
+        questions = [
+            Question(p, sign, [c for c in self._spared if not c.contains(p)]) for p, sign in rows
         ]
+        final = self.lab.test(questions, trials) if trials else []
         # A cause that fails this test is dropped, unless its effect now proves to be near 0.
         return [e for e in final if e.arms and (e.is_cause or abs(e.effect) < LEAST_EFFECT)]
 
@@ -47,9 +49,9 @@ class Selection:
 
     def _standing(self, evidence: Evidence) -> float:
         """Strength, with two corrections."""
-        pattern, stock, standing = evidence.pattern, self.lab.graphs.stock, evidence.strength
+        pattern, stock, standing = evidence.pattern, self.census.graphs.stock, evidence.strength
         # Enough changes to something that is everywhere move any model.
-        if standing > 0 and self.lab.is_widespread(pattern):
+        if standing > 0 and self.census.is_widespread(pattern):
             standing /= max(1, evidence.copies / _FEW_EDITS)
         # With two types, more of one is less of the other. The one for the target is plainer.
         node_types, _, edge_types = pattern.arrays()
@@ -64,7 +66,7 @@ class Selection:
             if self.session.left - self._reserve < _CLOSER * QUERIES_PER_TRIAL:
                 self.cut_short |= not self.causes
                 return None
-            self._closer[key] = self.lab.test(pattern, sign, _CLOSER, self._spared)
+            self._closer[key] = self.lab.test([Question(pattern, sign, self._spared)], _CLOSER)[0]
         return self._closer[key]
 
     def _find_causes(self, queue: list[Evidence]) -> None:
@@ -87,7 +89,7 @@ class Selection:
         """The strength that a new cause needs. A variant of a known one must add much to it."""
         related = []
         for cause in self.causes:
-            touching, within = self.lab.overlap(pattern, [cause.pattern])
+            touching, within = self.census.overlap(pattern, [cause.pattern])
             if cause.pattern.contains(pattern) or within > 0.5:
                 return float("inf")
             if pattern.contains(cause.pattern) and pattern.demands == cause.pattern.demands:
@@ -105,7 +107,7 @@ class Selection:
                 *sorted(filter(pattern.contains, known), key=lambda p: p.size),
                 *pattern.simpler(),
             ]
-            parts = [p for p in parts if p.size < pattern.size and self.lab.is_testable(p)]
+            parts = [p for p in parts if p.size < pattern.size and self.census.is_testable(p)]
             parts = [p for p in parts if self._bar(p) <= best.strength]
             for part in list({part.key: part for part in parts}.values())[:_SIMPLER_TRIED]:
                 found = self._look_closer(part, best.sign)
@@ -124,7 +126,7 @@ class Selection:
         """
         if len(best.pattern.edges) > 1 or not best.broken:
             return best
-        fit, needed = self.lab.fit, self.lab.fit(best.pattern) + _BETTER_FIT
+        fit, needed = self.census.fit, self.census.fit(best.pattern) + _BETTER_FIT
         larger = [
             e.pattern for e in queue if e.sign == best.sign and e.pattern.contains(best.pattern)
         ]
@@ -144,9 +146,9 @@ class Selection:
             taken = self._spared + [pattern for pattern, _ in rows]
             if (
                 len(rows) < MAX_COMPANIONS
-                and _sign(lead) * self.lab.contrast(lead.pattern) >= _COMPANION_CONTRAST
+                and _sign(lead) * self.census.contrast(lead.pattern) >= _COMPANION_CONTRAST
                 and not any(other.contains(lead.pattern) for other in taken)
-                and self.lab.overlap(lead.pattern, taken)[0] <= 0.5
+                and self.census.overlap(lead.pattern, taken)[0] <= 0.5
             ):
                 rows.append((lead.pattern, _sign(lead)))
         return rows

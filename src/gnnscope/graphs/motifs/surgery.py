@@ -1,14 +1,15 @@
 """The edits of an intervention: break a motif, or make the same edits elsewhere."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
 from gnnscope.graphs.core.arrays import Lottery, best_in_group, is_among, rank_in_group
-from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.identity import edge_terms
-from gnnscope.graphs.core.structure import find_bridges
+from gnnscope.graphs.core.structure import Bridges, find_bridges
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.motifs.matching import Matches
 from gnnscope.graphs.motifs.pattern import Pattern
@@ -35,6 +36,11 @@ def places_of(pattern: Pattern, matches: Matches) -> ndarray:
             _place(UNLINK, matches.edges),
         ]
     )
+
+
+def places_in(found: Iterable[tuple[Pattern, Matches]]) -> ndarray:
+    """All places of all these occurrences, ascending."""
+    return np.unique(np.concatenate([NO_ITEMS, *(places_of(*pair).ravel() for pair in found)]))
 
 
 def graph_of(graphs: GraphSet, places: ndarray) -> ndarray:
@@ -70,7 +76,7 @@ class Surgeon:
         return np.concatenate(chosen), np.unique(owner[alive])
 
     def elsewhere(
-        self, graphs: GraphSet, like: ndarray, avoided: ndarray
+        self, graphs: GraphSet, like: ndarray, avoided: ndarray, bridges: Bridges
     ) -> tuple[ndarray, ndarray]:
         """In each graph, as many places of each kind as in `like`; and the graphs too small."""
         rng = self._rng
@@ -82,9 +88,9 @@ class Surgeon:
         groups, wanted_groups = (3 * graph_of(graphs, p) + p % 3 for p in (places, like))
         wanted = np.bincount(wanted_groups, minlength=3 * len(graphs))
         # An edge on a cycle is deleted and a bridge is moved, so match bridges with bridges.
-        bridges = np.sort(_place(UNLINK, find_bridges(graphs).edges))
-        moves = np.bincount(wanted_groups, is_among(like, bridges), len(wanted)) > wanted / 2
-        unlike = is_among(places, bridges) != moves[groups]
+        movable = _place(UNLINK, bridges.edges)
+        moves = np.bincount(wanted_groups, is_among(like, movable), len(wanted)) > wanted / 2
+        unlike = is_among(places, movable) != moves[groups]
         order = np.argsort(unlike + rng.random(len(places)))
         order = order[rank_in_group(groups[order]) < wanted[groups[order]]]
         short = np.bincount(groups[order], minlength=len(wanted)) < wanted
@@ -92,7 +98,11 @@ class Surgeon:
         return places[order], np.flatnonzero(short[UNLINK::3])
 
     def apply(
-        self, graphs: GraphSet, places: ndarray, deletions: ndarray | None = None
+        self,
+        graphs: GraphSet,
+        places: ndarray,
+        bridges: Bridges | None = None,
+        deletions: ndarray | None = None,
     ) -> GraphSet:
         """Make the edits. `deletions` fixes how many edges each graph loses, where it can."""
         items, kinds = np.divmod(places, 3)
@@ -103,7 +113,7 @@ class Surgeon:
         edges = items[kinds == UNLINK]
         if len(edges) == 0:
             return edited
-        ends, moved = self._moved(edited, edges)
+        ends, moved = self._moved(edited, edges, bridges or find_bridges(graphs))
         if deletions is not None:
             order = np.argsort(moved, kind="stable")
             owner = graphs.edge_graph[edges[order]]
@@ -133,9 +143,9 @@ class Surgeon:
         drawn = self._rng.integers(len(types), size=(count, _TRIES))
         return np.column_stack([drawn, np.tile([types.argmin(), types.argmax()], (count, 1))])
 
-    def _moved(self, graphs: GraphSet, edges: ndarray) -> tuple[ndarray, ndarray]:
+    def _moved(self, graphs: GraphSet, edges: ndarray, bridges: Bridges) -> tuple[ndarray, ndarray]:
         """Hang each bridge from another node on the side of its busier end, where there is one."""
-        bridges, rng, ends = find_bridges(graphs), self._rng, graphs.ends.copy()
+        rng, ends = self._rng, graphs.ends.copy()
         start, stop = np.zeros((2, len(ends), 1), np.int64)
         start[bridges.edges, 0], stop[bridges.edges, 0] = bridges.start, bridges.stop
         start, stop, rows = start[edges], stop[edges], np.arange(len(edges))

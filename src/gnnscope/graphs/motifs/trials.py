@@ -1,273 +1,206 @@
 """Measures a pattern's effect: breaks it where it is and adds it where not, with controls."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
-from scipy.special import stdtrit
 
-from gnnscope.graphs.core.arrays import best_in_group, is_among, share, sum_by
+from gnnscope.graphs.core.arrays import best_in_group, offsets
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
-from gnnscope.graphs.core.structure import component_counts
+from gnnscope.graphs.core.portions import WORKING_BULK, chunks
+from gnnscope.graphs.core.structure import component_counts, find_bridges
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.goals import Goal
-from gnnscope.graphs.learners import Tree
+from gnnscope.graphs.motifs.census import Census
+from gnnscope.graphs.motifs.evidence import FEWEST_TRIALS, NO_TRIALS, Arm, Evidence
 from gnnscope.graphs.motifs.grafting import Grafter
-from gnnscope.graphs.motifs.matching import Matches, count, embeddings, occurrences
+from gnnscope.graphs.motifs.matching import count, occurrences
 from gnnscope.graphs.motifs.pattern import Pattern
-from gnnscope.graphs.motifs.surgery import MAX_EDITS, Surgeon, graph_of, places_of
+from gnnscope.graphs.motifs.surgery import MAX_EDITS, Surgeon, graph_of, places_in, places_of
 from gnnscope.graphs.oracle import Session
 
 QUERIES_PER_TRIAL = 4  # a break and an addition, each with its control
-LEAST_EFFECT = 0.05
 _ATTEMPTS = 3  # edits made for each trial, of which the most realistic is used
-_FEWEST_TRIALS = 3
-_SLACK = 0.18
 
 
 @dataclass(frozen=True)
-class Arm:
-    """The trials of one kind. Changes in probability are signed: with the motif, less without."""
+class Question:
+    """Whether `pattern` acts in the direction `sign`, with the `spared` patterns held fixed."""
 
-    hosts: ndarray
-    controlled: ndarray  # against the control edit
-    direct: ndarray  # against the graph before any edit
-    realistic: ndarray
-
-    def __bool__(self) -> bool:
-        return len(self.hosts) >= _FEWEST_TRIALS
-
-
-_NO_TRIALS = Arm(NO_ITEMS, np.zeros(0), np.zeros(0), np.zeros(0, bool))
-
-
-@dataclass(frozen=True)
-class Evidence:
     pattern: Pattern
-    sign: int  # the direction in which it was expected to act
-    broken: Arm
-    added: Arm
-    copies: int = 0  # how many occurrences were broken or added in a graph, typically
+    sign: int
+    spared: Sequence[Pattern] = ()
 
-    @property
-    def arms(self) -> list[Arm]:
-        return [arm for arm in (self.broken, self.added) if arm]
 
-    @property
-    def effect(self) -> float:
-        return float(np.mean([arm.controlled.mean() for arm in self.arms]))
+@dataclass(frozen=True)
+class _Starts:
+    """Graphs to edit."""
 
-    @property
-    def strength(self) -> float:
-        """The effect in the expected direction, less what comes from the control's own edits."""
-        parts = [
-            min(self.sign * a.controlled.mean(), self.sign * a.direct.mean()) for a in self.arms
-        ]
-        return float(np.mean(parts)) if parts else -np.inf
+    graphs: GraphSet
+    hosts: ndarray  # the real graph behind each
+    flaws: ndarray
 
-    def keeps_up_with(self, other: "Evidence") -> bool:
-        """Whether neither breaking nor adding it has clearly less effect than for the other."""
-        slack = _SLACK * max(abs(arm.controlled.mean()) for arm in other.arms)
-        for mine, theirs in ((self.broken, other.broken), (self.added, other.added)):
-            if mine and theirs:
-                noise = np.sqrt(sum(a.controlled.var() / len(a.hosts) for a in (mine, theirs)))
-                loss = self.sign * (theirs.controlled.mean() - mine.controlled.mean())
-                if loss > max(slack, noise):
-                    return False
-        return bool(self.added) or not other.added
 
-    def reversed(self) -> "Evidence":
-        """The same trials, read as a test of the opposite direction."""
-        return replace(self, sign=-self.sign)
+@dataclass(frozen=True)
+class _Attempts:
+    """For each start, a few pairs of graphs that are alike but for the motif."""
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        """95%, from Student's t. Trials that start from the same real graph count as one."""
-        hosts, which = np.unique(np.concatenate([a.hosts for a in self.arms]), return_inverse=True)
-        if len(hosts) < 2:
-            return -1.0, 1.0
-        shares = [(a.controlled - a.controlled.mean()) / len(a.hosts) for a in self.arms]
-        influence = sum_by(which, np.concatenate(shares), len(hosts)) / len(self.arms)
-        error = np.sqrt((influence**2).sum() * len(hosts) / (len(hosts) - 1))
-        margin = float(stdtrit(len(hosts) - 1, 0.975) * error)
-        return max(-1.0, self.effect - margin), min(1.0, self.effect + margin)
-
-    @property
-    def is_cause(self) -> bool:
-        return self.strength >= LEAST_EFFECT and min(self.sign * e for e in self.interval) > 0
+    starts: _Starts
+    pairs: GraphSet  # all that were treated, then their controls
+    sound: ndarray
 
 
 @dataclass(frozen=True)
 class _Edits:
-    """Pairs of graphs that are alike but for the motif, and the graphs that they came from."""
+    """The best pair for each start that has a sound one."""
 
-    treated: GraphSet
+    starts: ndarray
+    treated: _Starts
     control: GraphSet
-    hosts: ndarray
-    before: ndarray  # the probability of each before any edit
     realistic: ndarray
 
 
-def _places(patterns: Sequence[Pattern], find: Callable[[Pattern], Matches]) -> ndarray:
-    return np.unique(np.concatenate([NO_ITEMS, *(places_of(p, find(p)).ravel() for p in patterns)]))
+def _for_all(function: Callable[[GraphSet], ndarray], sets: list[GraphSet]) -> list[ndarray]:
+    """One call for all sets, because a call costs more than a few graphs do."""
+    return np.split(function(GraphSet.join(sets)), offsets(np.array([*map(len, sets)]))[1:-1])
 
 
 class Lab:
-    """Runs trials on `graphs`, whose probabilities and membership of the target are known."""
+    """Runs trials on the graphs of a census."""
 
     def __init__(
-        self,
-        domain: Domain,
-        session: Session,
-        goal: Goal,
-        graphs: GraphSet,
-        probability: ndarray,
-        is_member: ndarray,
-        rng: np.random.Generator,
+        self, domain: Domain, session: Session, goal: Goal, census: Census, rng: np.random.Generator
     ) -> None:
         self._domain, self.session, self.goal, self._rng = domain, session, goal, rng
-        self.graphs, self.probability, self.is_member = graphs, probability, is_member
-        self._surgeon, self._grafter = Surgeon(domain, rng), Grafter(domain, graphs, rng)
-        self._matches: dict[Pattern, Matches] = {}
+        self.census = census
+        self._surgeon, self._grafter = Surgeon(domain, rng), Grafter(domain, census.graphs, rng)
+        self._real_flaws = self._flaws(census.graphs)
 
-    def matches(self, pattern: Pattern) -> Matches:
-        if pattern not in self._matches:
-            self._matches[pattern] = occurrences(pattern, self.graphs)
-        return self._matches[pattern]
+    def test(self, questions: list[Question], trials: int) -> list[Evidence]:
+        """At most `trials` of each kind for each question."""
+        bulk = np.full(len(questions), 2 * _ATTEMPTS * trials * self.census.graphs.bulk.mean())
+        runs = chunks(bulk.astype(np.int64), len(questions), WORKING_BULK // 4)
+        return [e for run in runs for e in self._test([questions[i] for i in run], trials)]
 
-    def counts(self, pattern: Pattern) -> ndarray:
-        return np.bincount(self.matches(pattern).graph, minlength=len(self.graphs))
+    def _test(self, questions: list[Question], trials: int) -> list[Evidence]:
+        attempts, copies = zip(*(self._break(q, trials) for q in questions), strict=True)
+        breaks = self._best(attempts)
+        rows = zip(questions, copies, breaks, strict=True)
+        additions = self._best([self._add(*row, trials) for row in rows])
+        sets = [part for e in breaks + additions for part in (e.treated.graphs, e.control)]
+        answers = _for_all(self._probabilities, sets)
+        measured = list(zip(answers[::2], answers[1::2], strict=True))
 
-    def is_widespread(self, pattern: Pattern) -> bool:
-        """Whether most graphs on both sides hold it, so that only its number can matter."""
-        holds = self.counts(pattern) > 0
-        return bool(min(holds[self.is_member].mean(), holds[~self.is_member].mean()) > 0.5)
+        found, real = [], self.census.probability
+        for i, question in enumerate(questions):
+            broken, added = breaks[i], additions[i]
+            without, with_it = measured[i], measured[len(questions) + i]
+            # The first starts of an addition are graphs that have just lost the motif.
+            before, restored = real[added.treated.hosts], without[0][: trials // 2]
+            is_restored = added.starts < len(restored)
+            before[is_restored] = restored[added.starts[is_restored]]
+            arms = (
+                _arm(broken, *without, real[broken.treated.hosts], -1),
+                _arm(added, *with_it, before, 1),
+            )
+            found.append(Evidence(question.pattern, question.sign, *arms, copies[i]))
+        return found
 
-    def is_testable(self, pattern: Pattern) -> bool:
-        """Not too rare to try on several graphs, nor a tangle that no few edits can thin out."""
-        rough = np.bincount(embeddings(pattern, self.graphs).graph, minlength=len(self.graphs))
-        crowds = [
-            np.median(rough[side] / self.graphs.sizes[side])
-            for side in (self.is_member, ~self.is_member)
-        ]
-        is_tangle = len(pattern.edges) > 1 and min(crowds) > 1
-        return not is_tangle and int(np.count_nonzero(rough)) >= min(_FEWEST_TRIALS, len(rough) / 4)
+    def _probabilities(self, graphs: GraphSet) -> ndarray:
+        return self.goal.probability(self.session.ask(graphs)) if len(graphs) else np.zeros(0)
 
-    def fit(self, pattern: Pattern) -> float:
-        """The share of the model's decisions that the best threshold on its number gives."""
-        counts = self.counts(pattern)[:, None]
-        return share(Tree.fit(counts, 1 * self.is_member, depth=1)(counts) == self.is_member)
+    def _flaws(self, graphs: GraphSet) -> ndarray:
+        if len(graphs) == 0:
+            return np.zeros((0, 2), np.int64)
+        violations = self._domain.grammar.violations(graphs)
+        return np.column_stack([violations, 2 * component_counts(graphs)])
 
-    def contrast(self, pattern: Pattern) -> float:
-        """The share of the target's graphs that hold it, less the share of the others."""
-        holds = self.counts(pattern) > 0
-        return float(holds[self.is_member].mean() - holds[~self.is_member].mean())
+    def _draw(self, flags: ndarray, count: int) -> _Starts:
+        hosts = np.tile(self._rng.permutation(np.flatnonzero(flags)), 4)[:count]
+        return _Starts(self.census.graphs.take(hosts), hosts, self._real_flaws[hosts])
 
-    def overlap(self, pattern: Pattern, others: Sequence[Pattern]) -> tuple[float, float]:
-        """The share of its occurrences that touch those of the others, and that lie within them."""
-        shared = is_among(places_of(pattern, self.matches(pattern)), _places(others, self.matches))
-        return (share(shared.any(1)), share(shared.all(1))) if len(shared) else (1.0, 1.0)
-
-    def test(self, pattern: Pattern, sign: int, trials: int, spared: Sequence[Pattern]) -> Evidence:
-        """The `spared` patterns occur equally often in each graph and in its control."""
-        counts, favoured = self.counts(pattern), self.is_member == (sign > 0)
-        holders = np.flatnonzero(favoured & (counts > 0))
-        if len(holders) == 0:
-            return Evidence(pattern, sign, _NO_TRIALS, _NO_TRIALS)
-        breaks, copies = self._break(pattern, self._draw(holders, trials), spared)
-        broken, after = self._measure(breaks, -1)
-
-        # Graphs that have just lost the motif have all else that it may need to act.
-        restored = np.arange(len(after))[: trials // 2]
-        lackers = np.flatnonzero(~favoured & (counts < np.median(counts[holders])))
-        lackers = self._draw(
-            lackers if len(lackers) else np.flatnonzero(~favoured), trials - len(restored)
-        )
-        graphs = GraphSet.join([self.graphs.take(lackers), breaks.treated.take(restored)])
-        hosts = np.concatenate([lackers, breaks.hosts[restored]])
-        before = np.concatenate([self.probability[lackers], after[restored]])
-        additions = self._add(pattern, copies, graphs, hosts, before, spared)
-        return Evidence(pattern, sign, broken, self._measure(additions, 1)[0], copies)
-
-    def _draw(self, ids: ndarray, count: int) -> ndarray:
-        return np.tile(self._rng.permutation(ids), 4)[:count]
-
-    def _break(
-        self, pattern: Pattern, hosts: ndarray, spared: Sequence[Pattern]
-    ) -> tuple[_Edits, int]:
+    def _break(self, question: Question, trials: int) -> tuple[_Attempts, int]:
         """Also returns how many edits it usually takes, and so how many copies a holder has."""
-        surgeon, ids = self._surgeon, np.repeat(hosts, _ATTEMPTS)
-        graphs = self.graphs.take(ids)
-        found = occurrences(pattern, graphs)
+        census, surgeon, pattern = self.census, self._surgeon, question.pattern
+        favoured = census.is_member == (question.sign > 0)
+        starts = self._draw(favoured & (census.counts(pattern) > 0), trials)
+        if len(starts.hosts) == 0:
+            return _Attempts(starts, starts.graphs, np.zeros(0, bool)), 0
+        ids = np.repeat(starts.hosts, _ATTEMPTS)
+        graphs, found = census.graphs.take(ids), census.matches_in(pattern, ids)
         own = places_of(pattern, found)
-        kept = _places(spared, partial(occurrences, graphs=graphs))
+        kept = places_in((other, census.matches_in(other, ids)) for other in question.spared)
         places, unfinished = surgeon.breaking(len(ids), found.graph, own, kept)
-        treated = surgeon.apply(graphs, places)
-        others, crowded = surgeon.elsewhere(graphs, places, np.union1d(own, kept))
-        control = surgeon.apply(graphs, others, graphs.edge_counts - treated.edge_counts)
+        bridges = find_bridges(graphs)
+        treated = surgeon.apply(graphs, places, bridges)
+        others, crowded = surgeon.elsewhere(graphs, places, np.union1d(own, kept), bridges)
+        control = surgeon.apply(graphs, others, bridges, graphs.edge_counts - treated.edge_counts)
 
-        left, remaining = np.split(count(pattern, GraphSet.join([treated, control])), 2)
+        pairs = GraphSet.join([treated, control])
+        left, remaining = count(pattern, pairs).reshape(2, -1)
         edits = np.bincount(graph_of(graphs, places), minlength=len(ids))
-        good = left == 0
-        good[unfinished] = edits[unfinished] == MAX_EDITS
-        good &= left < remaining
-        good[crowded] = False
-        copies = int(np.clip(np.ceil(np.quantile(edits, 0.7)), 1, MAX_EDITS))
-        return self._best(
-            graphs, treated, control, good, ids, self.probability[ids], spared
-        ), copies
+        sound = left == 0
+        sound[unfinished] = edits[unfinished] == MAX_EDITS
+        sound &= (left < remaining) & _hold_alike(question.spared, pairs)
+        sound[crowded] = False
+        typical = np.sort(edits)[int(np.ceil(0.7 * (len(edits) - 1)))]
+        return _Attempts(starts, pairs, sound), int(np.clip(typical, 1, MAX_EDITS))
 
-    def _add(
-        self,
-        pattern: Pattern,
-        copies: int,
-        graphs: GraphSet,
-        hosts: ndarray,
-        before: ndarray,
-        spared: Sequence[Pattern],
-    ) -> _Edits:
+    def _add(self, question: Question, copies: int, broken: _Edits, trials: int) -> _Attempts:
         """The control gets the same graft, with each copy spoiled by one edit."""
-        ids = np.repeat(np.arange(len(graphs)), _ATTEMPTS)
-        graphs = graphs.take(ids)
-        treated, added = self._grafter.graft(graphs, pattern, copies, self.matches(pattern))
-        own = places_of(pattern, added)
-        kept = _places(spared, partial(occurrences, graphs=treated))
-        places = self._surgeon.breaking(len(ids), added.graph, own, kept)[0]
-        control = self._surgeon.apply(treated, places)
-        more, fewer = np.split(count(pattern, GraphSet.join([treated, control])), 2)
-        return self._best(graphs, treated, control, more > fewer, hosts[ids], before[ids], spared)
-
-    def _best(
-        self,
-        originals: GraphSet,
-        treated: GraphSet,
-        control: GraphSet,
-        good: ndarray,
-        hosts: ndarray,
-        before: ndarray,
-        spared: Sequence[Pattern],
-    ) -> _Edits:
-        """Of each trial's sound attempts, the one that strays least from the data."""
-        both = GraphSet.join([treated, control])
-        for other in spared:
-            good = good & np.equal(*np.split(count(other, both), 2))
-        every = GraphSet.join([originals, both])
-        flaws = np.column_stack(
-            [self._domain.grammar.violations(every), 2 * component_counts(every)]
+        census, pattern, lost = self.census, question.pattern, broken.treated
+        if copies == 0:
+            return _Attempts(lost, lost.graphs, np.zeros(0, bool))
+        # Graphs that have just lost the motif have all else that it may need to act.
+        restored = np.arange(len(lost.hosts))[: trials // 2]
+        counts, favoured = census.counts(pattern), census.is_member == (question.sign > 0)
+        lacks = ~favoured & (counts < np.median(counts[favoured & (counts > 0)]))
+        lackers = self._draw(lacks if lacks.any() else ~favoured, trials - len(restored))
+        starts = _Starts(
+            GraphSet.join([lost.graphs.take(restored), lackers.graphs]),
+            np.concatenate([lost.hosts[restored], lackers.hosts]),
+            np.concatenate([lost.flaws[restored], lackers.flaws]),
         )
-        was, in_treated, in_control = np.split(flaws, 3)
-        harm, control_harm = ((now - was).clip(min=0).sum(1) for now in (in_treated, in_control))
-        ids = np.flatnonzero(good)
-        ids = ids[best_in_group(ids // _ATTEMPTS, -(2 * harm + control_harm)[ids])]
-        return _Edits(treated.take(ids), control.take(ids), hosts[ids], before[ids], harm[ids] == 0)
+        graphs = starts.graphs.take(np.repeat(np.arange(len(starts.hosts)), _ATTEMPTS))
+        treated, added = self._grafter.graft(graphs, pattern, copies, census.matches(pattern))
+        kept = places_in((other, occurrences(other, treated)) for other in question.spared)
+        places = self._surgeon.breaking(len(graphs), added.graph, places_of(pattern, added), kept)[
+            0
+        ]
+        pairs = GraphSet.join([treated, self._surgeon.apply(treated, places)])
+        more, fewer = count(pattern, pairs).reshape(2, -1)
+        return _Attempts(starts, pairs, (more > fewer) & _hold_alike(question.spared, pairs))
 
-    def _measure(self, edits: _Edits, sign: int) -> tuple[Arm, ndarray]:
-        """The arm, and the probabilities of the treated graphs."""
-        if len(edits.hosts) < _FEWEST_TRIALS:
-            return _NO_TRIALS, np.zeros(0)
-        answers = self.session.ask(GraphSet.join([edits.treated, edits.control]))
-        treated, control = np.split(self.goal.probability(answers), 2)
-        changes = sign * (treated - control), sign * (treated - edits.before)
-        return Arm(edits.hosts, *changes, edits.realistic), treated
+    def _best(self, attempts: Sequence[_Attempts]) -> list[_Edits]:
+        """Of each trial's sound attempts, the one that strays least from the data."""
+        found = []
+        for tried, flaws in zip(
+            attempts, _for_all(self._flaws, [tried.pairs for tried in attempts]), strict=True
+        ):
+            flaws = flaws.reshape(2, len(tried.sound), 2)
+            added = flaws - np.repeat(tried.starts.flaws, _ATTEMPTS, axis=0)
+            harm, control_harm = added.clip(min=0).sum(2)
+            ids = np.flatnonzero(tried.sound)
+            ids = ids[best_in_group(ids // _ATTEMPTS, -(2 * harm + control_harm)[ids])]
+            ids = ids if len(ids) >= FEWEST_TRIALS else NO_ITEMS
+            starts = ids // _ATTEMPTS
+            treated = _Starts(tried.pairs.take(ids), tried.starts.hosts[starts], flaws[0, ids])
+            control = tried.pairs.take(ids + len(tried.sound))
+            found.append(_Edits(starts, treated, control, harm[ids] == 0))
+        return found
+
+
+def _hold_alike(patterns: Sequence[Pattern], pairs: GraphSet) -> ndarray:
+    """Whether each graph holds each pattern as often as its control does."""
+    counts = np.array([count(pattern, pairs) for pattern in patterns]).reshape(
+        -1, 2, len(pairs) // 2
+    )
+    return (counts[:, 0] == counts[:, 1]).all(0)
+
+
+def _arm(edits: _Edits, treated: ndarray, control: ndarray, before: ndarray, sign: int) -> Arm:
+    if len(treated) == 0:
+        return NO_TRIALS
+    changes = sign * (treated - control), sign * (treated - before)
+    return Arm(edits.treated.hosts, *changes, edits.realistic)
