@@ -1,6 +1,9 @@
+import signal
+import sqlite3
 import subprocess
 import sys
 import warnings
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -8,8 +11,21 @@ import pytest
 
 import gnnscope as gs
 from gnnscope.cli import main
+from gnnscope.cli.options import keywords_from
+from gnnscope.overview import Report
+from gnnscope.paths.checkpoint import Checkpoint
+from gnnscope.report import page
+from gnnscope.storage import store
 from tests.report import examples
 
+WITHOUT_TORCH = """
+import sys
+from gnnscope.cli import main
+try:
+    main()
+finally:
+    assert "torch" not in sys.modules
+"""
 SCRIPT = """
 import argparse, os, pickle
 from beside import RATE
@@ -24,6 +40,12 @@ def graphs():
 def academic():
     os.chdir("..")
     return examples.academic_model()
+
+def streamed():
+    model, data = examples.academic_model()
+    batch = data.clone()
+    batch["author"].batch_size = 7
+    return model, iter([batch])
 
 def one_column():
     return lambda batch: examples.count_of_type_zero(batch)[:, 1], examples.typed_trees()
@@ -83,8 +105,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("arguments", ["--help", "--version", "explain --help", ""])
 def test_help_and_version_answer_without_torch(arguments):
-    code = "import sys; sys.modules['torch'] = None; from gnnscope.cli import main; main()"
-    command = [sys.executable, "-c", code, *arguments.split()]
+    command = [sys.executable, "-c", WITHOUT_TORCH, *arguments.split()]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert (gs.__version__ if arguments == "--version" else "Usage: gnnscope") in printed
 
@@ -136,6 +157,82 @@ def test_ctrl_c_leaves_the_earlier_page(run):
     assert Path("report.html").read_text() == "earlier"
 
 
+def test_relations_are_labelled_by_name(run):
+    folder = Path.cwd()
+    options = "--edge-names to=with --budget 1 -o a.json -q"
+    assert run("explain", "mine.py:academic", *options.split())[0] == 0
+    labels = gs.load(folder / "a.json").ranking.run["edge_names"]
+    assert labels == dict.fromkeys(examples.academic_model()[1].edge_types, "with")
+
+
+def test_a_stream_of_mini_batches_takes_a_target(run):
+    options = "--target author --budget 1 -o a.json -q"
+    assert run("explain", "mine.py:streamed", *options.split())[0] == 0
+    assert gs.load("a.json").ranking.run["predictions"] == 7
+
+
+def test_one_types_index_is_never_applied_to_another():
+    data = examples.academic_model()[1].clone()
+    data["paper"].some_idx = [1, 2]
+    assert keywords_from({"index": "some_idx"}, data, {}) == {"index": [1, 2], "target": "paper"}
+
+
+def cuts_in(checkpoint):
+    with closing(sqlite3.connect(checkpoint)) as db:
+        return db.execute("SELECT count(*) FROM cuts").fetchone()[0]
+
+
+def test_after_ctrl_c_the_checkpoint_resumes_to_the_same_report(run, monkeypatch):
+    folder, written, write = Path.cwd(), [], Checkpoint.write
+
+    def write_then_interrupt(self, part, states, tallies):
+        write(self, part, states, tallies)
+        written.extend(states)
+        if is_first_run:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Checkpoint, "write", write_then_interrupt)
+    command = ["explain", "mine.py:academic", "--checkpoint=cuts", "--budget=25", "-o", "a.json"]
+    is_first_run, before = True, set(folder.iterdir())
+    assert run(*command)[0] == 130
+    kept = cuts_in(folder / "cuts")
+    assert kept > 0 and set(folder.iterdir()) - before <= {folder / "cuts", folder / "__pycache__"}
+
+    is_first_run = False
+    monkeypatch.chdir(folder)
+    assert run(*command)[0] == 0
+    assert len(written) == len(set(written)) == cuts_in(folder / "cuts") > kept
+    whole = gs.explain(*examples.academic_model(), budget=25)
+    assert gs.load(folder / "a.json") == whole
+
+
+def test_a_file_that_cannot_be_written_does_not_cost_the_others(run, monkeypatch):
+    def full_for_json(path, content):
+        if path.suffix == ".json":
+            raise OSError(28, "No space left on device")
+        path.write_bytes(content)
+
+    examples.path_report().save("a.json")
+    monkeypatch.setattr(store, "write_whole", full_for_json)
+    status, printed, errors = run("report", "a.json", "-o", "b.json", "-o", "b.html")
+    assert status == 1 and "b.json: No space left" in errors
+    assert "Cutting" in printed and "b.json" not in printed and Path("b.html").exists()
+
+
+def test_report_copies_the_data_whole(run):
+    examples.graph_report().save("a.json")
+    assert run("report", "a.json", "-o", "b.json", "-o", "b.html")[0] == 0
+    assert gs.load("b.json") == examples.graph_report()
+
+
+def test_a_saved_report_is_drawn_without_torch(tmp_path):
+    both = Report("Both", "", (examples.molecule_report(), examples.path_report()))
+    both.save(tmp_path / "a.json")
+    command = [sys.executable, "-c", WITHOUT_TORCH, "report", tmp_path / "a.json", "-q"]
+    subprocess.run(command, check=True)
+    assert (tmp_path / "a.html").read_text("utf-8") == page(both)
+
+
 def test_a_model_that_the_script_pickled_whole_loads(run):
     assert run("explain", "mine.py:pickled_by_running_the_script", "--target", "1")[0] == 0
     assert "class 1" in Path("report.html").read_text("utf-8")
@@ -161,6 +258,12 @@ def test_a_model_that_the_script_pickled_whole_loads(run):
         ("explain mine.py:one_column", "--mode"),
         ("explain mine.py:academic --target auther", "Did you mean 'author'"),
         ("explain mine.py:academic --index val_mask", "test_mask"),
+        ("explain mine.py:academic --target term --index test_mask", "'term' has no attribute"),
+        ("explain mine.py:graphs --index test_mask", "takes numbers here"),
+        ("explain mine.py:academic --edge-names too=of", "no relation 'too'"),
+        ("explain mine.py:broken --checkpoint missing/cuts", "does not exist"),
+        ("explain mine.py:broken --checkpoint report.html", "both the checkpoint and an output"),
+        ("explain mine.py:academic --checkpoint beside.py", "cannot be used as a checkpoint"),
         ("report missing.json", "No such file"),
         ("report mine.py", "not JSON"),
         ("demo cora", "'mutag'"),

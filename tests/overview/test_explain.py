@@ -1,5 +1,6 @@
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Batch
@@ -66,7 +67,7 @@ def test_a_users_own_loader_of_mini_batches_goes_to_the_path_explainer(typed):
     assert gs.explain(model, Loader(), budget=3, progress=False).ranking.run["predictions"] == 7
 
 
-@pytest.mark.parametrize("target", [1, "many", [1], torch.tensor(1)])
+@pytest.mark.parametrize("target", [1, "many", [1], torch.tensor(1), np.array([1]), [np.int32(1)]])
 def test_target_picks_the_classes(target):
     assert list(explain(target=target, class_names=["few", "many"]).prototypes) == ["many"]
 
@@ -103,7 +104,7 @@ def test_what_is_refused_is_listed_and_the_rest_still_runs():
 def test_with_too_many_paths_the_report_says_what_was_not_tried(monkeypatch):
     monkeypatch.setitem(of_paths.MOST_RANKED, "traced", 10)
     report = examples.ninety_relations_report.__wrapped__()
-    assert report.ranking.untried and any("too many paths" in note for note in report.notes)
+    assert report.ranking.untried and any("Not every path" in note for note in report.notes)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +113,8 @@ def test_with_too_many_paths_the_report_says_what_was_not_tried(monkeypatch):
         ({"clas_names": ["a", "b"]}, "Did you mean 'class_names'"),
         ({"index": [0]}, "index= does not apply"),
         ({"target": 2}, "Unknown class 2"),
+        ({"titel": "a"}, "Did you mean 'title'"),
+        ({"target": []}, "names no class"),
         ({"n": 0}, "at least 1"),
         ({"seed": -1}, "at least 0"),
         ({"method": "graphx"}, "Did you mean 'graphex'"),
@@ -130,3 +133,17 @@ def test_progress_goes_to_a_terminal_unless_switched_off(capsys, monkeypatch):
     explain(progress=True)
     printed = capsys.readouterr()
     assert printed.out == "" and "Prototypes of class 1" in printed.err
+
+
+def test_a_wrong_method_is_refused_before_any_search():
+    asked = []
+
+    def model(batch):
+        asked.append(batch.num_graphs)
+        return examples.count_of_type_zero(batch)
+
+    gs.GraphExplainer(model, examples.typed_trees())
+    to_set_up = sum(asked)
+    with pytest.raises(gs.InputError):
+        explain(model, method="graphx")
+    assert sum(asked) == 2 * to_set_up

@@ -36,7 +36,9 @@ def test_a_page_opens_with_findings_and_ends_with_what_was_run():
 def test_every_result_has_a_page_and_a_notebook_view(kind):
     result = examples.every_kind_of_result()[kind]
     view = result._repr_html_()
-    assert all(f"<th>{name}</th>" in unescape(view) for name in result.to_frame().columns)
+    frame = result.to_frame()
+    shown = frame["finding"] if kind == "Report" else frame.columns
+    assert all(f">{text}</" in unescape(view) for text in shown)
     assert "<svg" in view and "<script" not in view and "mathjax_ignore" in view
     assert "<svg" in page(result) and page(result).count("<script") == 1
 

@@ -110,7 +110,7 @@ def test_among_many_types_that_of_a_motif_is_in_the_legend():
     example = Sketch(kinds, np.zeros((0, 2), int), np.zeros(0, int), marked_nodes=(78,))
     motifs = explainer.motifs(1)
     legend = replace(motifs.legend, node_names=tuple(map(str, range(40))))
-    ax = replace(motifs, examples=[example], legend=legend).plot()
+    ax = replace(motifs, examples=[example] * len(motifs), legend=legend).plot()
     names = [text.get_text() for text in ax.get_legend().get_texts()]
     assert (names[0], names[20:]) == ("node type 0", ["other types"])
 

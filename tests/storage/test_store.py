@@ -122,10 +122,10 @@ def test_a_bad_destination_is_named(tmp_path, name, cause):
         (lambda text: b"\x80\x04\x95" + text, "not JSON"),
         (lambda text: b"[" * 100_000, "not JSON"),
         (lambda text: b"[1, 2]", "not a result"),
-        (lambda text: text.replace(b'"depth": 4', b'"depth": 5'), "content has changed"),
+        (lambda text: text.replace(b'"depth":4', b'"depth":5'), "content has changed"),
         (lambda text: text.replace(b'"result"', b'"other"'), "'result' is missing"),
-        (lambda text: text.replace(b'"version": 1', b'"version": "1"'), "no format version"),
-        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "newer gnnscope.*Upgrade"),
+        (lambda text: text.replace(b'"version":1', b'"version":"1"'), "no format version"),
+        (lambda text: text.replace(b'"version":1', b'"version":2'), "newer gnnscope.*Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_file_gets_a_clear_error(saved, damage, cause):
@@ -170,3 +170,8 @@ def test_a_page_or_a_missing_file_does_not_load(tmp_path):
         gs.load(tmp_path / "report.html")
     with pytest.raises(gs.InputError, match="No such file"):
         gs.load(tmp_path / "report.json")
+
+
+def test_an_open_file_is_not_taken_for_a_name(saved):
+    with saved.open() as stream, pytest.raises(gs.InputError, match="name of a file"):
+        gs.load(stream)

@@ -13,7 +13,8 @@ import gnnscope
 from gnnscope.cli import script
 from gnnscope.cli.options import connected, keywords_from
 from gnnscope.errors import GnnscopeError, InputError
-from gnnscope.storage import check_output
+from gnnscope.storage import check_output, is_page, load, load_to_draw
+from gnnscope.storage.files import check_destination
 
 app = typer.Typer(
     help=gnnscope.__doc__,
@@ -72,16 +73,21 @@ def explain(
         _text("A node type, an edge type (user,rates,movie), 'graph', or the classes to explain."),
     ] = None,
     index: Annotated[Text, _text("What to explain: a mask's name (test_mask), or 3,17,42.")] = None,
-    mode: Annotated[Text, _text("The task in PyG's words, such as regression.")] = None,
+    mode: Annotated[
+        Text,
+        _text("The task, such as regression or binary_classification."),
+    ] = None,
     return_type: Annotated[Text, _text("raw, probs, log_probs or labels.")] = None,
     class_names: Annotated[Text, _text("A name for each class.", "A,B")] = None,
     node_names: Annotated[Text, _text("A name for each node type, or type=name.", "A,B")] = None,
-    edge_names: Annotated[Text, _text("A name for each edge type, or type=name.", "A,B")] = None,
+    edge_names: Annotated[
+        Text, _text("A name for each edge type, or relation=name.", "A,B")
+    ] = None,
     atoms: Annotated[Text, _text("Graphs: the element of each node type.", "C,N,O")] = None,
     bonds: Annotated[Text, _text("Graphs: the bond of each edge type.", "single,double")] = None,
     n: Annotated[Count, _count("Graphs: prototypes for each class (50).", "--n", "-n")] = None,
     method: Annotated[Text, _text("Graphs: the generator, auto or graphex.")] = None,
-    max_queries: Annotated[Count, _count("Graphs: model queries for each analysis.")] = None,
+    max_queries: Annotated[Count, _count("Graphs: model queries for each search.")] = None,
     relation_names: Annotated[Text, _text("Paths: a name for each edge_type.", "A,B")] = None,
     engine: Annotated[Text, _text("Paths: auto, traced or unrolled.")] = None,
     depth: Annotated[Count, _count("Paths: the hops that the model sees.")] = None,
@@ -94,7 +100,7 @@ def explain(
         ),
     ] = None,
     budget: Annotated[Count, _count("Paths: the most sets to try.")] = None,
-    checkpoint: Annotated[Text, _text("Paths: where a killed run resumes from.", "PATH")] = None,
+    checkpoint: Annotated[Text, _text("Paths: where a stopped run resumes from.", "FILE")] = None,
     scheduler: Annotated[Text, _text("Spread the work over a Dask cluster.", "ADDRESS")] = None,
     title: Annotated[Text, _text("The heading of the page.")] = None,
     seed: Annotated[Count, typer.Option(min=0, metavar="N", help="The random seed (0).")] = None,
@@ -107,8 +113,13 @@ def explain(
     """
     files = _check(output or [Path("report.html")])
     options = {name: value for name, value in context.params.items() if name in _OPTIONS}
+    if checkpoint is not None:
+        options["checkpoint"] = _check_checkpoint(checkpoint, files)
     with connected(scheduler) as client:
         model, data, from_script = script.call(source)
+        from gnnscope.overview.inputs import read_stream
+
+        data = read_stream(data)
         keywords = keywords_from(options | {"client": client}, data, from_script)
         keywords.setdefault("progress", not quiet)
         result = gnnscope.explain(model, data, **keywords)
@@ -126,7 +137,7 @@ def report(
     The page is written beside RESULT.json unless -o names another place.
     """
     files = _check(output or [])
-    result = gnnscope.load(file)
+    result = (load_to_draw if all(map(is_page, files)) else load)(file)
     _deliver(result, files or _check([file.with_suffix(".html")]), quiet)
 
 
@@ -176,15 +187,28 @@ def _check(files: list[Path]) -> list[Path]:
     return [file.expanduser().absolute() for file in files]
 
 
+def _check_checkpoint(checkpoint: str, outputs: list[Path]) -> Path:
+    file = check_destination(checkpoint)
+    if file in map(check_destination, outputs):
+        raise InputError(f"{checkpoint} cannot be both the checkpoint and an output.")
+    return file
+
+
 def _deliver(result: Any, files: list[Path], quiet: bool) -> None:
-    # The data first: should drawing fail, the work is not lost.
-    for file in sorted(files, key=lambda file: file.suffix.lower() != ".json"):
+    """Whatever fails, keep as much of the work as can be: the data first, then every other file."""
+    failures = {}
+    for file in sorted(files, key=is_page):
         try:
             result.save(file)
         except OSError as error:
-            raise InputError(f"Cannot write {file}: {error.strerror}.") from None
+            failures[file] = f"Cannot write {file}: {error.strerror}."
+        except InputError as error:
+            failures[file] = str(error)
     if not quiet:
-        print(f"{result!r}\n\nWrote {' and '.join(map(str, files))}")
+        written = [str(file) for file in files if file not in failures]
+        print(repr(result) + (f"\n\nWrote {' and '.join(written)}" if written else ""))
+    if failures:
+        raise InputError(" ".join(failures.values()))
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ def keywords_from(
     if "target" in given:
         keywords["target"] = _target(given["target"], data, keywords.get("class_names"))
     if "index" in given:
-        keywords["index"] = _index(given["index"], data, keywords.get("target"))
+        keywords |= _index(given["index"], data, keywords.get("target"))
     return keywords
 
 
@@ -45,12 +45,21 @@ def _split(text: str) -> list[str]:
     return [part.strip() for part in next(csv.reader([text], skipinitialspace=True), [])]
 
 
-def _names(text: str, data: Any, option: str) -> list[str] | dict[str, str]:
+def _names(text: str, data: Any, option: str) -> list[str] | dict[Any, str]:
     """A list; or for the types of a heterogeneous graph, `type=label` pairs."""
     parts = _split(text)
-    if option in ("node_names", "edge_names") and _is_typed(data) and all("=" in p for p in parts):
-        return dict(part.split("=", 1) for part in parts)
-    return parts
+    if not (option in ("node_names", "edge_names") and _is_typed(data)):
+        return parts
+    if not all("=" in part for part in parts):
+        return parts
+    labels = dict(part.split("=", 1) for part in parts)
+    if option == "node_names":
+        return labels
+    edge_types = getattr(_one_graph(data), "edge_types", [])
+    known = list(dict.fromkeys(relation for _, relation, _ in edge_types))
+    for relation in labels.keys() - set(known):
+        raise InputError(f"The data has no relation {relation!r}. {near_matches(relation, known)}")
+    return {kind: labels[kind[1]] for kind in edge_types if kind[1] in labels}
 
 
 def _target(text: str, data: Any, class_names: Any) -> Any:
@@ -61,22 +70,30 @@ def _target(text: str, data: Any, class_names: Any) -> Any:
     return [int(part) if part.isdecimal() and part not in named else part for part in parts]
 
 
-def _index(text: str, data: Any, target: Any) -> Any:
+def _index(text: str, data: Any, target: Any) -> dict[str, Any]:
+    """The index, and for one that a type holds, that type: it says nothing about any other."""
     parts = _split(text)
     if parts and all(part.isdecimal() for part in parts):
-        return [int(part) for part in parts]
-    stores = getattr(data, "stores", [])
-    stores = [store for store in stores if target and store._key == target] or stores
+        return {"index": [int(part) for part in parts]}
+    if not hasattr(data, "stores"):
+        raise InputError(f"--index takes numbers here, not {text!r}: the data is not one graph.")
+    stores = [store for store in data.stores if target and store._key == target] or data.stores
     holders = [store for store in stores if text in store]
     if len(holders) > 1:
         raise InputError(f"Several types have a {text!r}. Say which one with --target.")
     if not holders:
         masks = {key for store in stores for key in store if key.endswith(("mask", "idx"))}
-        raise InputError(f"The data has no attribute {text!r}. {near_matches(text, sorted(masks))}")
-    return holders[0][text]
+        owner = repr(target) if len(stores) < len(data.stores) else "The data"
+        raise InputError(f"{owner} has no attribute {text!r}. {near_matches(text, sorted(masks))}")
+    return {"index": holders[0][text], "target": target or holders[0]._key}
+
+
+def _one_graph(data: Any) -> Any:
+    graphs = getattr(data, "dataset", data)
+    return graphs if hasattr(graphs, "stores") else graphs[0]
 
 
 def _is_typed(data: Any) -> bool:
-    from gnnscope.paths.batches import is_path_data
+    from gnnscope.overview.inputs import is_for_paths
 
-    return is_path_data(data)
+    return is_for_paths(data, None)

@@ -1,13 +1,14 @@
 """The analyses that make up the report on a graph classifier."""
 
-from numbers import Integral
 from typing import Any
 
 from gnnscope.errors import InputError, check_count, near_matches
 from gnnscope.graphs.explainer import GraphExplainer
+from gnnscope.graphs.results import Motifs
+from gnnscope.overview.keywords import check_keywords
 from gnnscope.overview.result import Report
-from gnnscope.overview.steps import Steps, check_keywords, keyword_names
-from gnnscope.report.text import count, quoted
+from gnnscope.overview.steps import Steps
+from gnnscope.report.text import count, listed, quoted
 
 MOST_CLASSES = 8
 MOST_BOUNDARIES = 3
@@ -25,7 +26,7 @@ def explain_graphs(
     max_queries: int | None = None,
     **keywords: Any,
 ) -> Report:
-    check_keywords(keywords, keyword_names(explain_graphs, GraphExplainer), "a set of plain graphs")
+    check_keywords(keywords, "a set of plain graphs", explain_graphs, GraphExplainer)
     check_count("n", n)
     explainer = GraphExplainer(model, graphs, **keywords)
     targets = _choose_targets(explainer, target, steps)
@@ -36,10 +37,12 @@ def explain_graphs(
     def name(of: Any) -> str:
         return quoted(explainer.class_names[of] if isinstance(of, int) else str(of))
 
-    for of in targets:
-        steps.run(f"Motifs of {name(of)}", explainer.motifs, of, **limits)
+    # Prototypes take every keyword, so a wrong one is refused before any long work.
     for of in targets:
         steps.run(f"Prototypes of {name(of)}", explainer.prototypes, of, n, method=method, **limits)
+    for of in targets:
+        steps.run(f"Motifs of {name(of)}", explainer.motifs, of, **limits)
+    steps.results.sort(key=lambda result: not isinstance(result, Motifs))
     for a, b in pairs[:MOST_BOUNDARIES]:
         step = f"Boundary of {name(a)} and {name(b)}"
         steps.run(step, explainer.boundary, a, b, BOUNDARY_GRAPHS, method=method, **limits)
@@ -49,22 +52,25 @@ def explain_graphs(
     steps.run("Shortcuts", explainer.shortcuts, seed=seed)
 
     queries = sum(getattr(result, "metrics", {}).get("queries", 0) for result in steps.results)
-    limit = "each analysis's own limit" if max_queries is None else f"at most {max_queries:,} each"
+    limit = "" if max_queries is None else f" (at most {max_queries:,} in each search)"
     facts = {
         "Task": f"{explainer.mode.replace('_', ' ')}, output read as {explainer.return_type}",
         "Generator": method,
         "Budgets": f"{n:,} prototypes for each class, {BOUNDARY_GRAPHS} graphs for each boundary",
-        "Model queries": f"{queries:,} graphs in all analyses ({limit})",
+        "Model queries": f"{queries:,} graphs in all analyses{limit}",
         "Seed": str(seed),
     }
-    return steps.report("", _subtitle(explainer), facts, explainer.notes)
+    return steps.report(_subtitle(explainer), facts, explainer.notes)
 
 
 def _choose_targets(explainer: GraphExplainer, target: Any, steps: Steps) -> list[Any]:
     names, counts = explainer.class_names, explainer.class_counts
     if target is not None:
+        target = target.tolist() if hasattr(target, "tolist") else target
         is_range = not counts and isinstance(target, tuple)
         chosen = target if isinstance(target, list | tuple | range) and not is_range else [target]
+        if not chosen:
+            raise InputError("target= names no class. Leave it out to explain the largest ones.")
         return list(dict.fromkeys(_class_number(of, names) if counts else of for of in chosen))
     if not counts:
         return list(explainer.targets)
@@ -82,8 +88,8 @@ def _choose_targets(explainer: GraphExplainer, target: Any, steps: Steps) -> lis
 def _class_number(target: Any, names: tuple[str, ...]) -> int:
     if isinstance(target, str) and target in names:
         return names.index(target)
-    number = target.item() if getattr(target, "shape", None) == () else target
-    if isinstance(number, Integral) and 0 <= int(number) < len(names):
+    number = target.tolist() if hasattr(target, "tolist") else target
+    if isinstance(number, int) and 0 <= number < len(names):
         return int(number)
     raise InputError(f"Unknown class {target!r}. {near_matches(target, names)}")
 
@@ -96,8 +102,8 @@ def _classes(names: list[str]) -> str:
 def _subtitle(explainer: GraphExplainer) -> str:
     kind = "molecule" if explainer.legend.atoms else "graph"
     read = f"Read from its outputs on {count(explainer.num_graphs, kind)}."
-    sizes = sorted(zip(explainer.class_counts, explainer.class_names, strict=False), reverse=True)
-    if not 0 < len(sizes) <= 3:
-        return read
-    *first, last = [f"{size:,} as {quoted(name)}" for size, name in sizes]
-    return f"{read} It sees {', '.join(first)}{' and ' if first else ''}{last}."
+    if not explainer.class_counts:
+        return f"{read} “High” and “low” are the top and the bottom quarter of those outputs."
+    sizes = zip(explainer.class_counts, explainer.class_names, strict=True)
+    shares = [f"{quoted(name)} for {size:,}" for size, name in sizes if size]
+    return f"{read} It predicts {listed(shares)}." if 0 < len(shares) <= 3 else read

@@ -1,15 +1,17 @@
 """The analyses that make up the report on a model's meta-paths."""
 
 from itertools import chain, zip_longest
-from numbers import Real
 from typing import Any
 
-from gnnscope.errors import InputError, check_count
+from gnnscope.errors import check_count
 from gnnscope.model.readout import MULTILABEL
-from gnnscope.overview.result import Report, path_facts
-from gnnscope.overview.steps import Steps, check_keywords, keyword_names
+from gnnscope.overview.keywords import check_keywords
+from gnnscope.overview.result import Report
+from gnnscope.overview.steps import Steps
 from gnnscope.paths.explainer import PathExplainer
+from gnnscope.paths.options import check_number
 from gnnscope.paths.results import Ranking
+from gnnscope.report.path_names import PathNames
 from gnnscope.report.text import count, percent
 
 # An evaluation on the unrolled engine costs a few forward passes, and on the traced one far less.
@@ -32,20 +34,17 @@ def explain_paths(
     budget: int | None = None,
     **keywords: Any,
 ) -> Report:
-    known = keyword_names(explain_paths, PathExplainer)
-    check_keywords(keywords, known, "a model that is explained by its paths")
+    check_keywords(keywords, "a model that is explained by its paths", explain_paths, PathExplainer)
     check_count("max_paths", max_paths)
+    check_number("min_sparsity", min_sparsity, 1)
     if budget is not None:
         check_count("budget", budget)
-    if not isinstance(min_sparsity, Real) or not 0 <= float(min_sparsity) <= 1:
-        raise InputError(f"min_sparsity= must lie between 0 and 1, not {min_sparsity!r}.")
     explainer = PathExplainer(model, data, target, **keywords)
     steps.expect(2 + EXAMPLES)
     if top is None and _has_too_many_paths(explainer):
         top = _TOP
-    ranking = steps.run("Ranking the paths", explainer.rank, top=top)
-    if ranking is None:
-        return steps.report("", "", {}, ())  # raises the refusal
+    ranking = steps.require("Ranking the paths", explainer.rank, top=top)
+    names = PathNames(ranking.run, ranking.edge_types)
 
     affordable = SEARCH_EFFORT[explainer.engine] // max(1, sum(ranking.run["edges"].values()))
     budget = budget or max(20, min(affordable, 2 * MOST_RANKED[explainer.engine]))
@@ -54,8 +53,8 @@ def explain_paths(
     notes = []
     if ranking.untried:
         notes.append(
-            f"There are too many paths to cut them all. The ranking followed the strongest ones, "
-            f"and did not try the continuations of {len(ranking.untried):,} others."
+            "Not every path was cut. The ranking followed the strongest ones, and did not try "
+            f"the continuations of {count(len(ranking.untried), 'other')}."
         )
     if len(candidates) > MOST_CANDIDATES:
         candidates = candidates[:MOST_CANDIDATES]
@@ -63,20 +62,24 @@ def explain_paths(
     limits = {"max_paths": max_paths, "paths": candidates, "budget": budget}
     if len(candidates) > 1 and len(ranking.run["edges"]) > 1:
         steps.run("Sets of paths", explainer.search, min_sparsity=min_sparsity, **limits)
-    else:
-        steps.skip("Sets of paths", "There are no two separate paths to cut together.")
+    elif not names.is_plain:
+        steps.skip("Sets of paths", "The ranking has no two separate paths to cut together.")
     items = _flipped_examples(explainer, ranking, candidates)
     for item in items:
         steps.run(f"Prediction {item}", explainer.local, item, **limits)
-    if not items:
+    if not candidates:
+        steps.skip("Single predictions", "Each path ranked cuts every walk.")
+    elif not items:
         steps.skip("Single predictions", "The strongest paths change no prediction.")
 
-    facts = path_facts(ranking.run) | {
-        "Budgets": f"{ranking.evaluations:,} paths cut alone; up to {budget:,} sets of up to "
-        f"{max_paths} paths, with a sparsity of at least {min_sparsity:g}",
+    facts = names.facts() | {
+        "Budgets": f"{count(ranking.evaluations, 'path')} cut alone; "
+        f"up to {count(budget, 'set')} of up to {count(max_paths, 'path')}, "
+        f"with a sparsity of at least {min_sparsity:g}",
         "Seed": f"{seed} (cutting paths draws no random numbers)",
     }
-    return steps.report("", _subtitle(ranking.run), facts, [*explainer.notes, *notes])
+    subtitle = _subtitle(ranking.run, is_all="index" not in keywords)
+    return steps.report(subtitle, facts, [*explainer.notes, *notes])
 
 
 def _has_too_many_paths(explainer: PathExplainer) -> bool:
@@ -95,11 +98,12 @@ def _flipped_examples(explainer: PathExplainer, ranking: Ranking, ranked: list[s
     return list(dict.fromkeys(in_turns))[:EXAMPLES]
 
 
-def _subtitle(run: dict[str, Any]) -> str:
+def _subtitle(run: dict[str, Any], is_all: bool) -> str:
     what = run["node_names"].get(run["target"], run["target"]) if run["task"] == "node" else None
     noun = f"“{what}” node" if what not in (None, "node") else run["task"]
     read = f"Read from its predictions for {count(run['predictions'], noun)}."
     if run["accuracy"] is None:
         return read
     judged = ", label by label," if run["mode"] == MULTILABEL else ""
-    return f"{read} Their accuracy{judged} is {percent(run['accuracy'])}."
+    caveat = ", which counts any that it was trained on" if is_all else ""
+    return f"{read} Its accuracy there{judged} is {percent(run['accuracy'])}{caveat}."

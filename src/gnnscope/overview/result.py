@@ -1,13 +1,15 @@
 """What `explain` returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import pandas as pd
 
 from gnnscope.graphs.results import Boundary, Motifs, Prototypes, Shortcuts
 from gnnscope.paths.results import LocalSets, PathSets, Ranking
 from gnnscope.results import Result
+
+Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,57 +25,52 @@ class Report(Result):
 
     @property
     def motifs(self) -> dict[str, Motifs]:
-        return {result.target: result for result in self._of(Motifs)}
+        return {result.target: result for result in self.of(Motifs)}
 
     @property
     def prototypes(self) -> dict[str, Prototypes]:
-        return {result.target: result for result in self._of(Prototypes)}
+        return {result.target: result for result in self.of(Prototypes)}
 
     @property
     def boundaries(self) -> dict[tuple[str, str], Boundary]:
-        return {result.classes: result for result in self._of(Boundary)}
+        return {result.classes: result for result in self.of(Boundary)}
 
     @property
     def shortcuts(self) -> Shortcuts | None:
-        return next(iter(self._of(Shortcuts)), None)
+        return next(iter(self.of(Shortcuts)), None)
 
     @property
     def ranking(self) -> Ranking | None:
-        return next(iter(self._of(Ranking)), None)
+        return next(iter(self.of(Ranking)), None)
 
     @property
     def sets(self) -> PathSets | None:
-        return next(iter(self._of(PathSets)), None)
+        return next(iter(self.of(PathSets)), None)
 
     @property
     def local(self) -> dict[int, LocalSets]:
-        return {result.item: result for result in self._of(LocalSets)}
+        return {result.item: result for result in self.of(LocalSets)}
+
+    def of(self, kind: type[Kind]) -> list[Kind]:
+        """The results of one class."""
+        return [result for result in self.results if isinstance(result, kind)]
 
     def to_frame(self) -> pd.DataFrame:
         """The findings that open the page, each with its evidence."""
         from gnnscope.report.findings import findings
 
-        parts = self._of(Report) or [self]
-        rows = [(found.claim, found.evidence) for part in parts for found in findings(part.results)]
+        parts = self.of(Report) or [self]
+        rows = [(found.claim, found.evidence) for part in parts for found in findings(part)]
         return pd.DataFrame(rows, columns=["finding", "evidence"])
 
     def __repr__(self) -> str:
-        if parts := self._of(Report):
+        from gnnscope.report.text import one_line
+
+        if parts := self.of(Report):
             return "\n\n".join(map(repr, parts))
-        lines = [f"- {claim}\n  {evidence}" for claim, evidence in self.to_frame().to_numpy()]
-        return "\n".join([self.title, *lines, *(f"Skipped: {what}" for what in self.skipped)])
-
-    def _of(self, kind: type) -> list[Any]:
-        return [result for result in self.results if isinstance(result, kind)]
-
-
-def path_facts(run: dict[str, Any]) -> dict[str, str]:
-    """How the paths were cut, from the `run` of a path result."""
-    reason = f" ({run['engine_reason']})" if run.get("engine_reason") else ""
-    return {
-        "Task": f"{run['task']} level, {run['mode'].replace('_', ' ')}",
-        "Engine": f"{run['engine']}{reason}",
-        "Depth": str(run["depth"]),
-        "Explained": f"{run['predictions']:,} predictions",
-        "Sparsity": f"counted in {run['sparsity']}",
-    }
+        lines = [self.title]
+        for claim, evidence in self.to_frame().to_numpy():
+            lines += [f"- {claim}", f"  {evidence}"]
+        lines += [f"Skipped: {what}" for what in self.skipped]
+        lines += [f"Note: {note}" for note in self.notes]
+        return "\n".join(map(one_line, lines))

@@ -1,12 +1,11 @@
 """Runs the analyses of a report one by one, under a progress bar."""
 
-import inspect
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from typing import Any, Self
 
-from gnnscope.errors import GnnscopeError, InputError, ModelError, RefusalError, near_matches
+from gnnscope.errors import GnnscopeError, ModelError, RefusalError
 from gnnscope.overview.result import Report
 from gnnscope.progress import progress_bar
 from gnnscope.results import Result
@@ -15,7 +14,8 @@ from gnnscope.results import Result
 class Steps:
     """Gathers results. An analysis that the model rules out is listed, and the rest go on."""
 
-    def __init__(self, progress: bool) -> None:
+    def __init__(self, title: str, progress: bool) -> None:
+        self._title = title
         self.results: list[Result] = []
         self._refused: dict[str, list[str]] = {}
         self._first_refusal: GnnscopeError | None = None
@@ -47,28 +47,23 @@ class Steps:
             self._bar.update()
         return self.results[-1]
 
+    def require(self, name: str, analysis: Callable[..., Any], **keywords: Any) -> Any:
+        """The result of an analysis that the others build on, so that its refusal is raised."""
+        result = self.run(name, analysis, **keywords)
+        self._raise_if_empty()
+        return result
+
     def skip(self, name: str, reason: str) -> None:
         self._refused.setdefault(reason, []).append(name)
 
-    def report(self, title: str, subtitle: str, facts: dict[str, str], notes: Any) -> Report:
-        if self._first_refusal and not self.results:
-            raise self._first_refusal
+    def report(self, subtitle: str, facts: dict[str, str], notes: Iterable[str]) -> Report:
+        self._raise_if_empty()
         packages = [f"{name} {version(name)}" for name in ("gnnscope", "torch", "torch-geometric")]
         versions = ", ".join([*packages, f"Python {platform.python_version()}"])
         skipped = tuple(f"{'; '.join(names)}. {why}" for why, names in self._refused.items())
         facts = {**facts, "Versions": versions}
-        return Report(title, subtitle, tuple(self.results), facts, skipped, tuple(notes))
+        return Report(self._title, subtitle, tuple(self.results), facts, skipped, tuple(notes))
 
-
-def keyword_names(*functions: Callable[..., Any]) -> list[str]:
-    """The parameters of these functions that have a default."""
-    parameters = [p for f in functions for p in inspect.signature(f).parameters.values()]
-    return [p.name for p in parameters if p.default is not p.empty]
-
-
-def check_keywords(keywords: Mapping[str, Any], known: list[str], data_kind: str) -> None:
-    for name in keywords:
-        if name not in known:
-            raise InputError(
-                f"{name}= does not apply to {data_kind}. {near_matches(name, sorted(known), 30)}"
-            )
+    def _raise_if_empty(self) -> None:
+        if self._first_refusal and not self.results:
+            raise self._first_refusal

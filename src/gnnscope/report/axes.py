@@ -76,10 +76,8 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], columns: int, **pla
         **place,
     )
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
-        text.set(
-            text=wrap(name, max(24, letters_across(inches(ax)[0], FONT - 1) // columns - 6), 1),
-            **literal(name),
-        )
+        label = wrap(name, max(24, letters_across(inches(ax)[0], FONT - 1) // columns - 6), 1)
+        text.set(text=label, **literal(label))
     return legend
 
 

@@ -1,19 +1,29 @@
 """What a graph classifier's results come to, in plain sentences."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from gnnscope.graphs.results import Boundary, Motifs, Prototypes, Shortcuts
-from gnnscope.report.graph_plots import PROBES, dose, effect_text, notation
+from gnnscope.report.graph_captions import (
+    dose,
+    effect_text,
+    is_legible,
+    motif_name,
+    notation,
+    probe_name,
+)
 from gnnscope.report.text import Finding, count, percent, quoted
 
 _MOST_MOTIFS = 3
+_NEARLY_ALL = 0.95
+_STAND_IN = " The model hardly needs the wiring, so this may only stand for types and degrees."
 
 
-def motifs(results: list[Motifs]) -> Iterator[Finding]:
+def motifs(results: list[Motifs], probes: Shortcuts | None) -> Iterator[Finding]:
     causes = [
-        (result, row)
+        (result, row | {"index": index})
         for result in results
-        for row in result.table.to_dict("records")
+        for index, row in enumerate(result.table.to_dict("records"))
         if row["cause"]
     ]
     # With two classes, what raises one lowers the other: say it once, as a rise.
@@ -27,14 +37,30 @@ def motifs(results: list[Motifs]) -> Iterator[Finding]:
         direction = "towards" if row["effect"] > 0 else "away from"
         effect = effect_text(row, "95% interval: ")
         signs = notation([result], row["motif"])
+        name = motif_name(result, row["index"])
+        pattern = f"The pattern “{name}”" if is_legible(row["motif"]) else f"A pattern of {name}"
+        motif = result.sketches[row["index"]]
+        is_in_doubt = len(motif.edges) > 1 and _ignores_wiring(probes)
         yield Finding(
-            f"The pattern “{row['motif']}” pushes the model {direction} {quoted(result.target)}.",
-            f"Adding or breaking {dose(row)} of them moves that probability by {effect}. "
-            f"It is in {percent(row['support'])} "
-            f"of that class and {percent(row['support_elsewhere'])} of the other graphs."
+            f"{pattern} pushes the model {direction} {quoted(result.target)}.",
+            f"Having it ({dose(row)}) moves the chance of that answer by {effect}. "
+            f"It is in {percent(row['support'])} of the graphs that get that answer, "
+            f"and in {percent(row['support_elsewhere'])} of the others."
+            + (_STAND_IN if is_in_doubt else "")
             + (f" Notation: {signs}." if signs else ""),
             "motifs",
+            motif,
         )
+
+
+def _ignores_wiring(probes: Shortcuts | None) -> bool:
+    rows = [] if probes is None else probes.table.to_dict("records")
+    return any(
+        row["probe"] == "rewire"
+        and row["applies"]
+        and row["fidelity"] >= _NEARLY_ALL > row["baseline"]
+        for row in rows
+    )
 
 
 def no_motif(results: list[Motifs]) -> Iterator[Finding]:
@@ -50,11 +76,12 @@ def no_motif(results: list[Motifs]) -> Iterator[Finding]:
 
 def shortcuts(result: Shortcuts) -> Finding:
     rows = result.table[result.table["applies"]].to_dict("records")
-    left = [f"{PROBES[row['probe']].lower()}, {percent(row['fidelity'])}" for row in rows]
+    left = [f"{probe_name(row).lower()}, {percent(row['fidelity'])}" for row in rows]
     left += [f"a constant guess, {percent(row['baseline'])}" for row in rows[:1]]
-    return Finding(
-        result.summary, f"Predictions that stay the same: {'; '.join(left)}.", "shortcuts"
+    evidence = (
+        f"Predictions that stay the same: {'; '.join(left)}." if left else "No probe applies."
     )
+    return Finding(result.summary, evidence, "shortcuts")
 
 
 def prototypes(results: list[Prototypes]) -> list[Finding]:
@@ -62,15 +89,13 @@ def prototypes(results: list[Prototypes]) -> list[Finding]:
         return []
     usable = sum(int(result.table["usable"].sum()) for result in results)
     asked = sum(result.metrics["requested"] for result in results)
-    raw = _span([result.metrics["raw_accuracy"] for result in results])
-    return [
-        Finding(
-            f"{usable:,} usable examples were generated, of {asked:,} asked for.",
-            "Usable means new, distinct and confidently in its class. "
-            f"Before any filtering by the model, {raw} of the proposals were in their class.",
-            "prototypes",
-        )
-    ]
+    evidence = "Usable means new, distinct and confidently given the answer that was asked for."
+    raw = [share for result in results if (share := result.metrics["raw_accuracy"]) == share]
+    if raw:
+        span = " to ".join(dict.fromkeys([percent(min(raw)), percent(max(raw))]))
+        evidence += f" Before any filtering by the model, {span} of the proposals got that answer."
+    claim = f"{count(usable, 'usable example')} could be generated, of {asked:,} asked for."
+    return [Finding(claim, evidence, "prototypes")]
 
 
 def boundaries(results: list[Boundary]) -> list[Finding]:
@@ -81,18 +106,15 @@ def boundaries(results: list[Boundary]) -> list[Finding]:
     flips, result = max(paired, key=lambda pair: pair[0], default=(0, None))
     if result is None or not flips:
         return []
-    return [
-        Finding(
-            "One small edit can tip the model between {} and {}.".format(
-                *map(quoted, result.classes)
-            ),
-            f"Of {count(len(result), 'generated graph')} near the boundary, {flips} "
-            f"{'is' if flips == 1 else 'are'} one edit away from each class.",
-            "boundary",
-        )
-    ]
-
-
-def _span(shares: list[float]) -> str:
-    known = [share for share in shares if share == share] or [float("nan")]
-    return " to ".join(dict.fromkeys([percent(min(known)), percent(max(known))]))
+    # These graphs were made to be easy to tip, so the news is in which edits do it.
+    evidence = (
+        f"Of {count(len(result), 'graph')} generated to lie between them, {flips} "
+        f"{'is' if flips == 1 else 'are'} one edit away from each."
+    )
+    for side, name in enumerate(result.classes):
+        tipped = (sides[side] for sides in result.neighbour_sketches)
+        for edit, times in Counter(s.edit for s in tipped if s and s.edit).most_common(1):
+            if times > max(1, len(result) / 3):
+                evidence += f" Towards {quoted(name)}, {times} times: {edit}."
+    claim = "The model hesitates between {} and {} on some new graphs."
+    return [Finding(claim.format(*map(quoted, result.classes)), evidence, "boundary")]

@@ -24,7 +24,7 @@ from gnnscope.report.fonts import write
 from gnnscope.report.layout import positions
 from gnnscope.report.path_findings import leading_paths
 from gnnscope.report.path_names import PathNames
-from gnnscope.report.style import FAINT, FONT, IMPORTANCE, INK, MUTED, RULE, WIDTH, TypeStyles
+from gnnscope.report.style import BLUE, FAINT, FONT, IMPORTANCE, INK, MUTED, RULE, WIDTH, TypeStyles
 from gnnscope.report.text import count, wrap
 
 MOST_SCHEMA_TYPES = 14
@@ -38,7 +38,7 @@ Stop = tuple[int, str, int]  # hop, node type, node
 def schema(run: dict[str, Any]) -> Plot:
     """Node types with their counts. An arrow stands for all relations in its direction."""
     names = PathNames(run, {})
-    targets = {run["target"]} if isinstance(run["target"], str) else set(run["target"][::2])
+    targets = {"node": [run["target"]], "edge": run["target"][::2], "graph": []}[run["task"]]
     by_weight = sorted(run["nodes"], key=lambda t: (t not in targets, -run["nodes"][t]))
     types = by_weight[:MOST_SCHEMA_TYPES]
     links = Counter(
@@ -62,7 +62,7 @@ def schema(run: dict[str, Any]) -> Plot:
         for node_type, (x, y) in zip(types, placed, strict=True):
             chosen = node_type in targets
             box = {"boxstyle": "round,pad=0.45", "fc": "#dcecf7" if chosen else "white"}
-            box["ec"] = "#0072b2" if chosen else FAINT
+            box["ec"] = BLUE if chosen else FAINT
             text = f"{wrap(names.node(node_type), letters)}\n{run['nodes'][node_type]:,}"
             boxes.append(write(ax, x, y, text, ha="center", va="center", size=size, bbox=box))
         for (u, v), relations in links.items():

@@ -20,7 +20,7 @@ def leading_paths(result: Ranking) -> list[str]:
 def strongest(result: Ranking) -> Iterator[Finding]:
     names = PathNames(result.run, result.edge_types)
     rows = {row["path"]: row for row in result.frame.to_dict("records")}
-    if names.is_plain and len(rows) == result.run["depth"]:
+    if names.is_plain and len(rows) == result.run["depth"] > 0:
         yield _hops(list(rows.values()), names)
         return
     leading = leading_paths(result)
@@ -64,7 +64,7 @@ def sets(result: PathSets) -> Iterator[Finding]:
         alone = row["fidelity_alone"]
         most = 1 - (min(alone) if isinstance(alone, tuple) else alone)
         yield Finding(
-            f"The paths {names.paths(row['paths'], ' and ')} stand in for each other.",
+            f"The paths {names.paths(row['paths'])} stand in for each other.",
             f"Cut together, they change {percent(1 - row['fidelity'])} of predictions. "
             f"Cut alone, each changes {f'at most {percent(most)}' if most else 'none'}.",
             "sets",
@@ -74,7 +74,7 @@ def sets(result: PathSets) -> Iterator[Finding]:
     for row in result.frame.head(1).to_dict("records"):
         # A set is news only if it does clearly more than the best path alone.
         if row["distance"] > 1 and row["fidelity"] < min(singles, default=1) - 0.05:
-            claim = f"Cutting {names.paths(row['paths'], ' and ')} together {_does(row, names)}."
+            claim = f"Cutting {names.paths(row['paths'])} together {_does(row, names)}."
             yield Finding(claim, _evidence(row, result.run, names), "sets")
 
 
@@ -82,7 +82,7 @@ def local(result: LocalSets) -> Finding:
     names = PathNames(result.run, result.edge_types)
     item, tried = names.item(result.item), f"{count(result.evaluations, 'set')} of paths tried."
     for row in result.frame.head(1).to_dict("records"):
-        cut = names.paths(row["paths"], " and ")
+        cut = names.paths(row["paths"])
         change = names.change(result.prediction, row["becomes"])
         return Finding(f"Cutting {cut} changes {item} {change}.", tried, "local")
     return Finding(f"No set of paths within the limits changes {item}.", tried, "local")
@@ -92,10 +92,14 @@ def _hops(rows: list[dict[str, Any]], names: PathNames) -> Finding:
     """With one kind of node and edge, a path is a distance."""
     rows.sort(key=lambda row: row["length"])
     used = max((row["length"] for row in rows if 1 - row["fidelity"] >= _NEGLIGIBLE), default=0)
-    reach = f"{used} of the {count(len(rows), 'hop')} that the model sees"
-    claim = (
-        f"The predictions depend on {reach}." if used else "The predictions hardly use the edges."
-    )
+    if not used:
+        claim = "The predictions hardly use the edges."
+    elif used < len(rows):
+        claim = f"The predictions depend on {used} of the {len(rows)} hops that the model sees."
+    else:
+        claim = (
+            f"The predictions depend on nodes as far away as the model sees: {count(used, 'hop')}."
+        )
     evidence = (f"Cutting hop {row['length']} and beyond {_does(row, names)}." for row in rows)
     return Finding(claim, " ".join(evidence), "ranking")
 
@@ -122,7 +126,7 @@ def _evidence(row: dict[str, Any], run: dict[str, Any], names: PathNames) -> str
     evidence = (
         f"{lead} (95% interval: {percent(1 - row['fidelity_high'])} to "
         f"{percent(1 - row['fidelity_low'])}), "
-        f"from a cut of {percent(1 - row['sparsity'])} of the walks."
+        f"from a cut of {percent(1 - row['sparsity'])} of the {names.unit}."
     )
     if run["accuracy"] is not None and "accuracy_change" in row:
         before = percent(run["accuracy"])

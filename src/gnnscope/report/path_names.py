@@ -3,9 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from gnnscope.model.readout import BINARY, MULTICLASS, REGRESSION
 from gnnscope.paths.results import EdgeType
-from gnnscope.report.text import labelled, number, percent, quoted, short_names
+from gnnscope.report.text import count, labelled, listed, number, percent, quoted, short_names
 
 
 class PathNames:
@@ -18,7 +17,8 @@ class PathNames:
         self._is_relabelled = any(self.relation(kind) != kind[1] for kind in labels)
         self.is_plain = len(run["nodes"]) == len(run["edges"]) == 1
         # Other outputs are ranked by how far they move, since nearly any cut changes them.
-        self.counts_changes = run["mode"] in (BINARY, MULTICLASS)
+        self.counts_changes = run["mode"] in ("binary_classification", "multiclass_classification")
+        self.unit = run["sparsity"]  # what a cut's size is counted in: "walks" or "pairs"
 
     def effect(self, row: dict[str, Any]) -> float:
         return 1 - row["fidelity"] if self.counts_changes else row["output_change"]
@@ -30,7 +30,7 @@ class PathNames:
         return labelled(self._classes.get(name, name))
 
     def change(self, before: str, after: str) -> str:
-        if self._run["mode"] != REGRESSION:
+        if self._run["mode"] != "regression":
             before, after = (quoted(self._classes.get(name, name)) for name in (before, after))
         return f"from {before} to {after}"
 
@@ -57,9 +57,8 @@ class PathNames:
         hops = self._edge_types[text]
         return "-".join([self.node(hops[0][2]), *(self.hop(hop, "-") for hop in hops)])
 
-    def paths(self, texts: tuple[str, ...], joint: str = " + ") -> str:
-        *first, last = map(self.path, texts)
-        return (", " if joint == " and " else joint).join(first) + joint * bool(first) + last
+    def paths(self, texts: tuple[str, ...]) -> str:
+        return listed(map(self.path, texts))
 
     def example(self) -> str:
         """A sentence that spells out a path of two hops."""
@@ -74,3 +73,15 @@ class PathNames:
         """One of the things predicted: "author 17", "edge 3"."""
         task = self._run["task"]
         return f"{self.node(self._run['target']) if task == 'node' else task} {index}"
+
+    def facts(self) -> dict[str, str]:
+        """How the paths were cut."""
+        run = self._run
+        reason = f" ({run['engine_reason']})" if run.get("engine_reason") else ""
+        return {
+            "Task": f"{run['task']} level, {run['mode'].replace('_', ' ')}",
+            "Engine": f"{run['engine']}{reason}",
+            "Depth": str(run["depth"]),
+            "Explained": count(run["predictions"], "prediction"),
+            "Sparsity": f"counted in {self.unit}",
+        }

@@ -59,7 +59,7 @@ def frontier(result: PathSets) -> Plot:
         ax.step(np.r_[0, x, right], np.r_[0, y, y[-1]], color=BLUE, where="post", clip_on=False)
         steps = ax.plot(x, y, "o", color=BLUE, markeredgecolor="white", clip_on=False)
         ax.set(xlim=(0, right), ylim=(0, 1.08 * y.max() or 1))
-        style_axis(ax, "Share of walks cut (1 - sparsity)", right)
+        style_axis(ax, f"Share of {result.run['sparsity']} cut (1 - sparsity)", right)
         ax.set_ylabel(CHANGED, size=FONT)
         ax.yaxis.set_major_formatter(share_label)
         ax.tick_params(axis="y", labelsize=FONT - 1, color=FAINT)

@@ -40,6 +40,9 @@ class Pictures:
         self._painter.draw(self._ax, cell, (0, 0), _POINTS)
         return _take_picture(self._ax, description)
 
+    def motif(self, sketch: Sketch) -> Markup:
+        return self(Cell(sketch, "", is_motif=True))
+
     def key(self) -> list[tuple[Markup, str]]:
         """A swatch and a name for each type of node and edge."""
         if self._key is None:

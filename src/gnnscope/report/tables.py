@@ -10,7 +10,7 @@ from matplotlib.colors import to_hex
 
 from gnnscope.graphs.results import GraphTable, Shortcuts
 from gnnscope.paths.results import LocalSets, PathSets, Ranking
-from gnnscope.report.graph_plots import PROBES
+from gnnscope.report.graph_captions import probe_name
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import IMPORTANCE
 from gnnscope.report.text import number, percent, wrap
@@ -20,7 +20,7 @@ _MOST_CLASSES = 8
 
 
 @dataclass(frozen=True)
-class Cell:
+class Entry:
     text: str
     value: float | None = None  # None for a cell that sorts by its text
     aside: str = ""  # smaller text below
@@ -30,38 +30,38 @@ class Cell:
 @dataclass(frozen=True)
 class Table:
     heads: list[str]
-    rows: list[list[Cell]]
+    rows: list[list[Entry]]
     left_out: int = 0
 
 
-def _share(value: float, aside: str = "") -> Cell:
-    return Cell(percent(value), value, aside)
+def _share(value: float, aside: str = "") -> Entry:
+    return Entry(percent(value), value, aside)
 
 
-def _whole(value: float) -> Cell:
-    return Cell(f"{value:,.0f}" if value < 1e12 else f"{value:.2e}", value)
+def _whole(value: float) -> Entry:
+    return Entry(f"{value:,.0f}" if value < 1e12 else f"{value:.2e}", value)
 
 
-def _points(share: float, sign: str = "") -> Cell:
-    return Cell(f"{100 * share:{sign}.1f}" if round(share, 3) else "0.0", share)
+def _points(share: float, sign: str = "") -> Entry:
+    return Entry(f"{100 * share:{sign}.1f}" if round(share, 3) else "0.0", share)
 
 
-def _changed(row: dict[str, Any]) -> Cell:
+def _changed(row: dict[str, Any]) -> Entry:
     interval = f"{percent(1 - row['fidelity_high'])} to {percent(1 - row['fidelity_low'])}"
     return _share(1 - row["fidelity"], interval)
 
 
 # For each column of a path result that is shown: its heading, and its cell given a row.
-_MEASURES: dict[str, tuple[str, Callable[[dict[str, Any]], Cell]]] = {
-    "becomes": ("Becomes", lambda row: Cell(str(row["becomes"]))),
+_MEASURES: dict[str, tuple[str, Callable[[dict[str, Any]], Entry]]] = {
+    "becomes": ("Becomes", lambda row: Entry(str(row["becomes"]))),
     "output_change": (
         "Output change",
-        lambda row: Cell(number(row["output_change"]), row["output_change"]),
+        lambda row: Entry(number(row["output_change"]), row["output_change"]),
     ),
     "fidelity_low": ("Predictions changed", _changed),
-    "sparsity": ("Walks cut", lambda row: _share(1 - row["sparsity"])),
+    "sparsity": ("{unit} cut", lambda row: _share(1 - row["sparsity"])),
     "accuracy_change": (
-        "Accuracy (points)",
+        "Accuracy change (points)",
         lambda row: _points(row["accuracy_change"], "+"),
     ),
     "probability_drop": (
@@ -70,7 +70,7 @@ _MEASURES: dict[str, tuple[str, Callable[[dict[str, Any]], Cell]]] = {
     ),
     "error_change": (
         "Change in error",
-        lambda row: Cell(number(row["error_change"], "+"), row["error_change"]),
+        lambda row: Entry(number(row["error_change"], "+"), row["error_change"]),
     ),
     "length": ("Hops", lambda row: _whole(row["length"])),
     "instances": ("Instances", lambda row: _whole(row["instances"])),
@@ -87,17 +87,18 @@ def cuts(
         hidden |= {"fidelity_low", "accuracy_change"}
     measures = [m for name, m in _MEASURES.items() if name in frame and name not in hidden]
 
-    def first(row: dict[str, Any]) -> Cell:
+    def first(row: dict[str, Any]) -> Entry:
         if "paths" in row:
-            return Cell(names.paths(row["paths"], "\n+ "))
+            return Entry("\n+ ".join(map(names.path, row["paths"])))
         aside = "reference: cuts every walk" if row["reference"] else ""
-        return Cell(names.path(row["path"]), aside=aside)
+        return Entry(names.path(row["path"]), aside=aside)
 
     rows = [
         [first(row), *(cell(row) for _, cell in measures)]
         for row in frame.head(most).to_dict("records")
     ]
-    heads = ["Paths cut together" if "paths" in frame else "Path", *(head for head, _ in measures)]
+    heads = ["Paths cut together" if "paths" in frame else "Path"]
+    heads += [head.format(unit=names.unit.capitalize()) for head, _ in measures]
     return Table(heads, rows, len(frame) - len(rows))
 
 
@@ -120,14 +121,14 @@ def by_class(result: Ranking, most: int = 10) -> Table | None:
         return None
     top, names = float(shares.max(axis=None)) or 1, PathNames(result.run, result.edge_types)
 
-    def shaded(share: float) -> Cell:
+    def shaded(share: float) -> Entry:
         ink = ";color:#fff" if share > 0.74 * top else ";color:#000"
-        return Cell(
+        return Entry(
             percent(share), share, shade=f"background:{to_hex(IMPORTANCE(share / top))}{ink}"
         )
 
     rows = [
-        [Cell(names.path(path)), *map(shaded, row)]
+        [Entry(names.path(path)), *map(shaded, row)]
         for path, row in zip(frame["path"].head(most), shares.to_numpy(float), strict=False)
     ]
     heads = [
@@ -141,9 +142,9 @@ def relations(run: dict[str, Any]) -> Table:
     names = PathNames(run, {})
     rows = [
         [
-            Cell(names.relation(kind, True)),
-            Cell(names.node(kind[0])),
-            Cell(names.node(kind[2])),
+            Entry(names.relation(kind, True)),
+            Entry(names.node(kind[0])),
+            Entry(names.node(kind[2])),
             _whole(n),
         ]
         for kind, n in sorted(run["edges"].items(), key=lambda item: -item[1])
@@ -154,7 +155,7 @@ def relations(run: dict[str, Any]) -> Table:
 def probes(result: Shortcuts) -> Table:
     rows = [
         [
-            Cell(PROBES[row["probe"]], aside=row["sentence"]),
+            Entry(probe_name(row), aside=row["sentence"]),
             _share(row["fidelity"] if row["applies"] else math.nan),
         ]
         for row in result.table.to_dict("records")
@@ -198,18 +199,18 @@ _MAIN_TRUST = {
 def trust(results: list[GraphTable], heads: list[str], in_full: bool = True) -> Table:
     """A column of metrics for each set of generated graphs."""
 
-    def cell(metrics: dict[str, Any], name: str) -> Cell:
+    def cell(metrics: dict[str, Any], name: str) -> Entry:
         value = metrics.get(name, math.nan)
         if name == "returned":
-            return Cell(f"{value:,} of {metrics['requested']:,}", value)
+            return Entry(f"{value:,} of {metrics['requested']:,}", value)
         if isinstance(value, str) or value is None:
-            return Cell(value or "n/a", math.nan)
+            return Entry(value or "n/a", math.nan)
         if name.endswith("distance"):
-            return Cell(f"{value:.2f}" if value == value else "n/a", value)
+            return Entry(f"{value:.2f}" if value == value else "n/a", value)
         return _whole(value) if name == "queries" else _share(value)
 
     rows = [
-        [Cell(head, aside=meaning), *(cell(result.metrics, name) for result in results)]
+        [Entry(head, aside=meaning), *(cell(result.metrics, name) for result in results)]
         for name, (head, meaning) in _TRUST.items()
         if any(name in result.metrics for result in results) and (in_full or name in _MAIN_TRUST)
     ]
@@ -219,12 +220,12 @@ def trust(results: list[GraphTable], heads: list[str], in_full: bool = True) -> 
 def plain(frame: pd.DataFrame, most: int = MOST_ROWS) -> Table:
     """Any table, under its own column names."""
 
-    def cell(value: Any) -> Cell:
+    def cell(value: Any) -> Entry:
         if isinstance(value, tuple):
-            return Cell(" + ".join(map(str, value)))
+            return Entry(" + ".join(map(str, value)))
         if isinstance(value, bool) or not isinstance(value, int | float):
-            return Cell("" if value is None else str(value))
-        return _whole(value) if isinstance(value, int) else Cell(f"{value:.4g}", value)
+            return Entry("" if value is None else str(value))
+        return _whole(value) if isinstance(value, int) else Entry(f"{value:.4g}", value)
 
     rows = [[cell(v) for v in row] for row in frame.head(most).to_dict("split")["data"]]
     return Table([str(column) for column in frame.columns], rows, len(frame) - len(rows))

@@ -8,6 +8,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gnnscope.graphs.results import Sketch
 
 _ADDRESS = re.compile(r"<?https?:/\S*/([^\s/#]+[/#])([^\s/#>]+)>?")
 # What XML cannot hold, and the marks that would reverse the text around a name.
@@ -21,10 +25,22 @@ class Finding:
     claim: str
     evidence: str
     section: str  # the part of the page that shows more
+    motif: "Sketch | None" = None  # drawn beside the words
 
 
 def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def one_line(text: str) -> str:
+    """For a terminal, where a name must not move the cursor or start a line of its own."""
+    return printable(" ".join(text.splitlines()))
+
+
+def listed(items: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def labelled(name: str, noun: str = "class") -> str:

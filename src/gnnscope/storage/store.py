@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 # Raise this whenever an earlier release could not read what is written, and keep reading the old.
 FORMAT_VERSION = 1
-_SUFFIXES = (".html", ".htm", ".json")
+_PAGES = (".html", ".htm")
 
 
 def check_output(path: str | PathLike[str]) -> None:
     """Raise now what `save` would raise for this path, before any long work."""
-    if Path(path).suffix.lower() not in _SUFFIXES and not Path(path).is_dir():
+    if _suffix(path) not in (*_PAGES, ".json") and not Path(path).is_dir():
         raise InputError(
             f"Cannot tell what to write to {path}. End the name in .html for a page, or in .json "
             "for data that loads back. For a table or a picture, use to_frame() or plot()."
@@ -28,10 +28,14 @@ def check_output(path: str | PathLike[str]) -> None:
     check_destination(path)
 
 
+def is_page(path: str | PathLike[str]) -> bool:
+    return _suffix(path) in _PAGES
+
+
 def save(result: "Result", path: str | PathLike[str]) -> None:
     """Write a page (`.html`) or the data (`.json`). An earlier file survives any failure."""
     check_output(path)
-    if Path(path).suffix.lower() == ".json":
+    if not is_page(path):
         text = _to_json(result)
     else:
         from gnnscope.report import page
@@ -42,14 +46,23 @@ def save(result: "Result", path: str | PathLike[str]) -> None:
 
 def load(path: str | PathLike[str]) -> Any:
     """The result or report that `save` wrote to a `.json` file. No code in it is run."""
+    return _load(path, with_graphs=True)
+
+
+def load_to_draw(path: str | PathLike[str]) -> Any:
+    """The same with None for each `Data`: enough for a page, and it spares importing torch."""
+    return _load(path, with_graphs=False)
+
+
+def _load(path: str | PathLike[str], with_graphs: bool) -> Any:
     stored = _read_header(path)
     from gnnscope.results import Result
-    from gnnscope.storage.values import decode
+    from gnnscope.storage.values import decode, without_graphs
 
     try:
         if stored["sha256"] != _checksum(stored["result"]):
             raise ValueError("its content has changed since it was saved")
-        result = decode(stored["result"])
+        result = decode(stored["result"] if with_graphs else without_graphs(stored["result"]))
         if not isinstance(result, Result):
             raise ValueError("it holds no result")
     except KeyError as error:
@@ -76,12 +89,19 @@ def same(a: object, b: object) -> bool:
         return False
 
 
+def _suffix(path: str | PathLike[str]) -> str:
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"Give the name of a file, not a {type(path).__name__}.")
+    return Path(path).suffix.lower()
+
+
 def _to_json(result: "Result") -> str:
     from gnnscope.storage.values import encode
 
     content = encode(result)
     header = {"format": "gnnscope", "version": FORMAT_VERSION, "written_by": __version__}
-    return json.dumps({**header, "sha256": _checksum(content), "result": content}) + "\n"
+    whole = {**header, "sha256": _checksum(content), "result": content}
+    return json.dumps(whole, separators=(",", ":")) + "\n"
 
 
 def _checksum(content: Any) -> str:
@@ -90,7 +110,7 @@ def _checksum(content: Any) -> str:
 
 
 def _read_header(path: str | PathLike[str]) -> dict[str, Any]:
-    if Path(path).suffix.lower() in (".html", ".htm"):
+    if is_page(path):
         raise InputError(f"{path} is a page, which does not load back. Save to a .json file too.")
     try:
         stored = json.loads(Path(path).expanduser().read_bytes())

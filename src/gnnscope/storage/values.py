@@ -12,9 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
-from torch_geometric.data import Data, HeteroData
 
 from gnnscope.errors import InputError
 
@@ -36,50 +33,46 @@ RECORDS = {
 _TAGS = {home: tag for tag, home in RECORDS.items()}
 
 _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
-_NUMBERS = ["bool", *_INTEGERS, "float16", "float32", "float64"]
-_NUMPY_DTYPES = {name: np.dtype(name) for name in [*_NUMBERS, "str", "object"]}
-_TORCH_DTYPES = {name: getattr(torch, name) for name in [*_NUMBERS, "bfloat16"]}
+NUMBERS = ["bool", *_INTEGERS, "float16", "float32", "float64"]
+_NUMPY_DTYPES = {name: np.dtype(name) for name in [*NUMBERS, "str", "object"]}
 _NULLABLE = "str string boolean Float32 Float64 Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64"
 _PANDAS_DTYPES = {name: name for name in _NULLABLE.split()}
-_LAYOUTS = {"coo": torch.sparse_coo, "csr": torch.sparse_csr, "csc": torch.sparse_csc}
+_TORCH_TAGS = ("tensor", "sparse", "graph", "hetero_graph")
 
 
 def encode(value: Any, where: str = "result") -> Any:
     """`value` as JSON data. `where` names it in an error."""
     if isinstance(value, np.generic):
-        return _tagged("scalar", array=_encode_array(np.asarray(value), where))
+        return tagged("scalar", array=_encode_array(np.asarray(value), where))
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, float):
-        return value if math.isfinite(value) else _tagged("float", value=repr(value))
+        return value if math.isfinite(value) else tagged("float", value=repr(value))
     if value is pd.NA:
-        return _tagged("missing")
+        return tagged("missing")
     if isinstance(value, list):
         return [encode(item, where) for item in value]
     if isinstance(value, tuple):
-        return _tagged("tuple", items=[encode(item, where) for item in value])
+        return tagged("tuple", items=[encode(item, where) for item in value])
     if isinstance(value, Mapping):
         return _encode_dict(value, where)
     if isinstance(value, np.ndarray):
         return _encode_array(value, where)
-    if isinstance(value, Tensor):
-        return _encode_tensor(value.detach().cpu(), where)
     if isinstance(value, pd.DataFrame):
-        return _tagged(
+        return tagged(
             "table",
             columns=_encode_index(value.columns, where),
             index=_encode_index(value.index, where),
             data=[_encode_column(column, f"{where}[{name!r}]") for name, column in value.items()],
             attrs=encode(value.attrs, where),
         )
-    if isinstance(value, Data | HeteroData):
-        tag = "graph" if isinstance(value, Data) else "hetero_graph"
-        return _tagged(tag, attributes=_encode_dict(value.to_dict(), where))
     if tag_of_record := _TAGS.get((type(value).__module__, type(value).__name__)):
         names = [field.name for field in dataclasses.fields(value) if field.init]
         fields = {name: encode(getattr(value, name), f"{where}.{name}") for name in names}
-        return _tagged(tag_of_record, fields=fields)
-    raise _unstorable(where, type(value).__name__)
+        return tagged(tag_of_record, fields=fields)
+    from gnnscope.storage.tensors import encode_torch
+
+    return encode_torch(value, where)
 
 
 def decode(stored: Any) -> Any:
@@ -92,14 +85,29 @@ def decode(stored: Any) -> Any:
     if stored["$"] in RECORDS:
         module, name = RECORDS[stored["$"]]
         return getattr(import_module(module), name)(**decode(stored["fields"]))
+    if stored["$"] in _TORCH_TAGS:
+        from gnnscope.storage.tensors import decode_torch
+
+        return decode_torch(stored)
     return _DECODERS[stored["$"]](stored)
 
 
-def _tagged(tag: str, **content: Any) -> dict[str, Any]:
+def without_graphs(stored: Any) -> Any:
+    """Stored content with None for each `Data`. A page draws the sketches beside them."""
+    if isinstance(stored, list):
+        return [without_graphs(item) for item in stored]
+    if not isinstance(stored, dict) or stored.get("$") in ("array", "table"):
+        return stored
+    if stored.get("$") == "graph":
+        return None
+    return {key: without_graphs(item) for key, item in stored.items()}
+
+
+def tagged(tag: str, **content: Any) -> dict[str, Any]:
     return {"$": tag, **content}
 
 
-def _unstorable(where: str, kind: str) -> InputError:
+def unstorable(where: str, kind: str) -> InputError:
     return InputError(
         f"Cannot save {where}: it holds a value of type {kind}. "
         "Use text, numbers or tensors there, or drop that attribute from the data."
@@ -110,54 +118,29 @@ def _encode_dict(value: Mapping[Any, Any], where: str) -> Any:
     items = {key: encode(item, f"{where}[{key!r}]") for key, item in value.items()}
     if all(type(key) is str and key != "$" for key in items):
         return items
-    return _tagged("dict", items=[[encode(key, where), item] for key, item in items.items()])
+    return tagged("dict", items=[[encode(key, where), item] for key, item in items.items()])
 
 
 def _encode_array(array: np.ndarray, where: str) -> dict[str, Any]:
     dtype = "str" if array.dtype.kind == "U" else array.dtype.name
     if dtype not in _NUMPY_DTYPES:
-        raise _unstorable(where, dtype)
+        raise unstorable(where, dtype)
     values = array.ravel().tolist()
     if dtype == "object" or (array.dtype.kind == "f" and not np.isfinite(array).all()):
         values = encode(values, where)
-    return _tagged("array", dtype=dtype, shape=list(array.shape), values=values)
+    return tagged("array", dtype=dtype, shape=list(array.shape), values=values)
 
 
 def _decode_array(stored: dict[str, Any]) -> np.ndarray:
-    dtype, values = _NUMPY_DTYPES[stored["dtype"]], _decode_values(stored)
+    dtype, values = _NUMPY_DTYPES[stored["dtype"]], decode_values(stored)
     # np.array would unpack the tuples of an object column.
     flat = np.fromiter(values, dtype) if dtype.kind == "O" else np.array(values, dtype)
     return flat.reshape(stored["shape"])
 
 
-def _decode_values(stored: dict[str, Any]) -> list[Any]:
+def decode_values(stored: dict[str, Any]) -> list[Any]:
     values = stored["values"]
     return decode(values) if {dict, list} & set(map(type, values)) else values
-
-
-def _encode_tensor(tensor: Tensor, where: str) -> dict[str, Any]:
-    dtype = str(tensor.dtype).removeprefix("torch.")
-    layout = next((name for name, known in _LAYOUTS.items() if known == tensor.layout), None)
-    if dtype not in _TORCH_DTYPES or not (layout or tensor.layout == torch.strided):
-        raise _unstorable(where, f"{tensor.dtype} with {tensor.layout}")
-    if layout:
-        entries = tensor.to_sparse_coo().coalesce()
-        parts = {"indices": encode(entries.indices()), "values": encode(entries.values())}
-        return _tagged("sparse", layout=layout, shape=list(tensor.shape), **parts)
-    plain = tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor  # PyG's EdgeIndex
-    array = (plain.float() if dtype == "bfloat16" else plain).numpy()
-    return _encode_array(array, where) | {"$": "tensor", "dtype": dtype}
-
-
-def _decode_tensor(stored: dict[str, Any]) -> Tensor:
-    dtype = _TORCH_DTYPES[stored["dtype"]]
-    return torch.tensor(_decode_values(stored), dtype=dtype, device="cpu").reshape(stored["shape"])
-
-
-def _decode_sparse(stored: dict[str, Any]) -> Tensor:
-    indices, values = decode(stored["indices"]), decode(stored["values"])
-    entries = torch.sparse_coo_tensor(indices, values, stored["shape"], check_invariants=True)
-    return entries.coalesce().to_sparse(layout=_LAYOUTS[stored["layout"]])
 
 
 def _encode_column(column: pd.Series | pd.Index, where: str) -> dict[str, Any]:
@@ -167,15 +150,15 @@ def _encode_column(column: pd.Series | pd.Index, where: str) -> dict[str, Any]:
     if isinstance(dtype, pd.CategoricalDtype):
         names = _encode_column(dtype.categories, where)
         codes = column.array.codes.tolist()
-        return _tagged("categories", names=names, codes=codes, ordered=bool(dtype.ordered))
+        return tagged("categories", names=names, codes=codes, ordered=bool(dtype.ordered))
     if dtype.name not in _PANDAS_DTYPES:
-        raise _unstorable(where, dtype.name)
+        raise unstorable(where, dtype.name)
     values = column.to_numpy(dtype=object, na_value=None).tolist()
-    return _tagged("nullable", dtype=dtype.name, values=encode(values, where))
+    return tagged("nullable", dtype=dtype.name, values=encode(values, where))
 
 
 def _decode_nullable(stored: dict[str, Any]) -> Any:
-    return pd.Series(_decode_values(stored), dtype=_PANDAS_DTYPES[stored["dtype"]]).array
+    return pd.Series(decode_values(stored), dtype=_PANDAS_DTYPES[stored["dtype"]]).array
 
 
 def _decode_categories(stored: dict[str, Any]) -> pd.Categorical:
@@ -186,9 +169,9 @@ def _decode_categories(stored: dict[str, Any]) -> pd.Categorical:
 def _encode_index(index: pd.Index, where: str) -> dict[str, Any]:
     names = encode(list(index.names), where)
     if index.dtype == np.int64 and np.array_equal(index, np.arange(len(index))):
-        return _tagged("range", length=len(index), names=names)
+        return tagged("range", length=len(index), names=names)
     levels = [_encode_column(index.get_level_values(k), where) for k in range(index.nlevels)]
-    return _tagged("index", levels=levels, names=names)
+    return tagged("index", levels=levels, names=names)
 
 
 def _decode_index(stored: dict[str, Any]) -> pd.Index:
@@ -220,15 +203,11 @@ _DECODERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "categories": _decode_categories,
     "dict": lambda stored: dict(decode(stored["items"])),
     "float": lambda stored: float(stored["value"]),
-    "graph": lambda stored: Data.from_dict(decode(stored["attributes"])),
-    "hetero_graph": lambda stored: HeteroData.from_dict(decode(stored["attributes"])),
     "index": _decode_index,
     "missing": lambda stored: pd.NA,
     "nullable": _decode_nullable,
     "range": lambda stored: pd.RangeIndex(stored["length"]).set_names(decode(stored["names"])),
     "scalar": lambda stored: _decode_array(stored["array"])[()],
-    "sparse": _decode_sparse,
     "table": _decode_table,
-    "tensor": _decode_tensor,
     "tuple": lambda stored: tuple(decode(stored["items"])),
 }

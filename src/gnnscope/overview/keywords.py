@@ -1,0 +1,17 @@
+"""Refuses the keywords of `explain` that belong to the other explainer, or to none."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from gnnscope.errors import InputError, near_matches
+
+
+def check_keywords(given: Iterable[str], data_kind: str, *takers: Callable[..., Any]) -> None:
+    parameters = [p for taker in takers for p in inspect.signature(taker).parameters.values()]
+    known = {"seed", "target", "title", *(p.name for p in parameters if p.default is not p.empty)}
+    for name in given:
+        if name not in known:
+            raise InputError(
+                f"{name}= does not apply to {data_kind}. {near_matches(name, sorted(known), 30)}"
+            )
