@@ -1,9 +1,13 @@
 """Sends a model and its data to Dask's workers once, to be used there by many tasks."""
 
+import ctypes
 import io
+import os
 import pickle
 import threading
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
+from platform import libc_ver
 from types import FunctionType
 from typing import Any
 
@@ -15,6 +19,13 @@ from gnnscope.errors import InputError, ModelError
 
 # A model is put in eval mode for each call, and generators are global: one task at a time.
 _ONE_AT_A_TIME = threading.RLock()
+# By the variable that sets it: the option's number in mallopt(3), and its value during a task.
+_MALLOC_OPTIONS = {
+    "MALLOC_TRIM_THRESHOLD_": (-1, 256 << 20),
+    "MALLOC_TOP_PAD_": (-2, 64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20),
+}
+_MALLOC_DEFAULT = 128 << 10
 
 
 def check_client(client: Any) -> None:
@@ -50,8 +61,12 @@ def broadcast(client: Any, resident: Resident) -> Any:
     return client.scatter([resident], broadcast=True, hash=False)[0]
 
 
-def submit(client: Any, function: Callable[..., Any], *arguments: Any) -> Any:
-    return client.submit(_run_alone, function, *arguments, pure=False)
+def submit(
+    client: Any, function: Callable[..., Any], *arguments: Any, home: str | None = None
+) -> Any:
+    """Runs on the worker `home`, unless that is lost or another is idle."""
+    where = {"workers": home, "allow_other_workers": True} if home else {}
+    return client.submit(_run_alone, function, *arguments, pure=False, **where)
 
 
 def completed(client: Any, futures: Mapping[Any, Any]) -> Generator[tuple[Any, Any], None, None]:
@@ -68,8 +83,25 @@ def completed(client: Any, futures: Mapping[Any, Any]) -> Generator[tuple[Any, A
 
 
 def _run_alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, _reusing_memory():
         return function(*arguments)
+
+
+@contextmanager
+def _reusing_memory() -> Iterator[None]:
+    """Dask has glibc hand back all freed memory at once. The page faults double a cut's time."""
+    own = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    mallopt = ctypes.CDLL(None).mallopt if own.isdigit() and libc_ver()[0] == "glibc" else None
+    if mallopt is None:
+        yield
+        return
+    try:
+        for option, size in _MALLOC_OPTIONS.values():
+            mallopt(option, size)
+        yield
+    finally:
+        for name, (option, _) in _MALLOC_OPTIONS.items():
+            mallopt(option, int(os.environ.get(name, _MALLOC_DEFAULT)))
 
 
 def _plain_module(forward: Callable[..., Any]) -> Module:

@@ -34,19 +34,28 @@ class RemoteParts:
         return [answers[n] for n in range(len(answers))]
 
     def tally(self, jobs: Sequence[tuple[list[State], OnTallies]], scorer: Scorer) -> None:
-        groups = -(-_GROUPS_PER_WORKER * max(1, len(self._client.nthreads())) // len(jobs))
+        workers = self._workers()
+        groups = -(-_GROUPS_PER_WORKER * len(workers) // len(jobs))
         futures = {}
         for part, (states, on_tallies) in enumerate(jobs):
             order, size = by_tail(states), min(_LARGEST_GROUP, max(1, -(-len(states) // groups)))
-            for group in (order[start : start + size] for start in range(0, len(order), size)):
+            for start in range(0, len(order), size):
+                group = order[start : start + size]
                 question = partial(Part.tally, states=[states[n] for n in group], scorer=scorer)
-                futures[self._submit(part, question)] = on_tallies, group
+                # Neighbouring groups share most work, so each worker gets a run of them.
+                place = (part * len(order) + start) * len(workers) // (len(jobs) * len(order))
+                home = workers[place] if isinstance(self._sources[part], Part) else None
+                futures[self._submit(part, question, home)] = on_tallies, group
         with closing(cluster.completed(self._client, futures)) as results:
             for (on_tallies, group), tallies in results:
                 on_tallies(group, tallies)
 
-    def _submit(self, part: int, question: Callable[[Part], Any]) -> Any:
-        return cluster.submit(self._client, _answer, self._maker, self._parts[part], question)
+    def _submit(self, part: int, question: Callable[[Part], Any], home: str | None = None) -> Any:
+        arguments = self._maker, self._parts[part], question
+        return cluster.submit(self._client, _answer, *arguments, home=home)
+
+    def _workers(self) -> list[str | None]:
+        return [*sorted(self._client.nthreads())] or [None]
 
     @cached_property
     def _maker(self) -> Any:
@@ -56,7 +65,7 @@ class RemoteParts:
     @cached_property
     def _parts(self) -> list[Any]:
         client, schema, futures = self._client, self._schema, []
-        workers = list(client.nthreads())
+        workers = self._workers()
         for number, source in enumerate(self._sources):
             if isinstance(source, Part):
                 piece = source.slice
@@ -65,9 +74,8 @@ class RemoteParts:
             else:
                 # A task and not scattered data, so that another worker can take the batch over.
                 resident = cluster.Resident(_load_part, source, schema)
-                home = {"workers": workers[number % len(workers)]} if workers else {}
-                options = home | {"allow_other_workers": bool(home), "pure": False}
-                futures.append(client.submit(lambda held: held, resident, **options))
+                home = workers[number % len(workers)]
+                futures.append(cluster.submit(client, lambda held: held, resident, home=home))
         return futures
 
 

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from gnnscope.errors import InputError, RefusalError
 from gnnscope.model import Readout
@@ -20,6 +19,7 @@ from gnnscope.paths.part import OnTallies, Part, Summary
 from gnnscope.paths.scoring import BROKEN, Scorer
 from gnnscope.paths.states import State
 from gnnscope.paths.task import Task
+from gnnscope.progress import progress_bar
 
 _DEFAULT_TOLERANCE = 0.1  # of the standard deviation of a regression's intact outputs
 
@@ -137,10 +137,7 @@ class Workload:
         """For each state, the sums of `Scorer.tally` over all predictions."""
         scorer, count = self.scorer, len(self.summaries)
         sums = np.zeros((count, len(states), scorer.width))
-        hidden = None if self.options.progress else True
-        with tqdm(
-            total=count * len(states), unit="cut", delay=1, leave=False, disable=hidden
-        ) as bar:
+        with progress_bar("Cutting", count * len(states), "cuts", self.options.progress) as bar:
 
             def job(part: int) -> tuple[list[State], OnTallies]:
                 known = self.checkpoint.read(part, states) if self.checkpoint else {}

@@ -6,6 +6,7 @@ every node. Fused, a layer's output is one sum of its hops and one root term, ac
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from gnnscope.paths.engines import dense
@@ -15,7 +16,7 @@ MOST_TERMS = 8  # a longer sum stays a tree, so that a change to one term adds u
 
 
 def fuse(record: Record) -> None:
-    watched = [record.output, *record.embeddings, *sum(record.attention.values(), [])]
+    watched = [record.output, *record.embeddings, *chain(*record.attention.values())]
     steps = record.needed_for(watched)
     readers = Counter(source for step in steps for source in step.inputs)
     readers.update(watched)
