@@ -1,15 +1,15 @@
 """Whether the demo finds its planted path on every seed of the data and the model."""
 
+from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import parser
 from gnnscope.demo.datasets import PLANTED_PATH
 from gnnscope.demo.run import Demo
 
 
 def main():
-    arguments = parser(__doc__)
+    arguments = ArgumentParser(description=__doc__)
     arguments.add_argument("seeds", nargs="*", type=int, default=range(10))
     print("seed  accuracy  planted path changes  next full-length path changes")
     for seed in arguments.parse_args().seeds:

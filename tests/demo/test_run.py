@@ -71,7 +71,7 @@ def test_mutag_is_explained_as_molecules_and_its_copy_is_only_read(data_root, tm
 
 
 def test_imdb_ranks_its_twelve_paths(data_root, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "_REAL_EPOCHS", 2)
+    monkeypatch.setitem(run.REAL_RECIPE, "epochs", 2)
     ranking = Demo(tmp_path, data_root, progress=False).imdb().ranking
     assert (len(ranking.to_frame()), ranking.run["predictions"]) == (12, 3478)
 

@@ -29,7 +29,7 @@ def trained(
     call = inspect.signature(train).bind(model, data, **recipe)
     call.apply_defaults()
     settings = {k: v for k, v in list(call.arguments.items())[2:] if k != "progress"}
-    file = folder / "models" / f"{type(model).__name__}-{_digest(model, data, settings)}.pt"
+    file = folder / "models" / f"{type(model).__name__}-{fingerprint(model, data, settings)}.pt"
     try:
         model.load_state_dict(torch.load(file, weights_only=True))
         return model.eval()
@@ -46,7 +46,8 @@ def trained(
     return model
 
 
-def _digest(model: nn.Module, data: Any, settings: dict[str, Any]) -> str:
+def fingerprint(model: nn.Module, data: Any, settings: dict[str, Any]) -> str:
+    """Differs when the weights, the data's tensors or the settings do."""
     graphs = [data] if isinstance(data, HeteroData) else data
     values = [value for graph in graphs for store in graph.stores for value in store.values()]
     digest = hashlib.sha256(repr(sorted(settings.items())).encode())

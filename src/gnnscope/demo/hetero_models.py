@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from torch import Tensor, nn
-from torch_geometric.nn import HeteroConv, HGTConv, SAGEConv
+from torch_geometric.nn import GATConv, HeteroConv, HGTConv, SAGEConv
 
 EdgeType = tuple[str, str, str]
 Metadata = tuple[list[str], list[EdgeType]]
@@ -41,11 +41,14 @@ class LayeredModel(nn.Module):
     def decode(self, h_dict: Nodes) -> Tensor:
         return self.lin(h_dict[self.target])
 
-    def forward(self, x_dict: Nodes, edge_index_dict: Edges) -> Tensor:
+    def embed(self, x_dict: Nodes, edge_index_dict: Edges) -> Nodes:
         h_dict = self.encode(x_dict)
         for k in range(len(self.convs)):
             h_dict = self.layer(k, h_dict, edge_index_dict)
-        return self.decode(h_dict)
+        return h_dict
+
+    def forward(self, x_dict: Nodes, edge_index_dict: Edges) -> Tensor:
+        return self.decode(self.embed(x_dict, edge_index_dict))
 
 
 class HGT(LayeredModel):
@@ -65,8 +68,12 @@ class HGT(LayeredModel):
         super().__init__(in_channels, out_channels, target, hidden, convs)
 
 
-class ResidualSAGE(LayeredModel):
-    """One `SAGEConv` for each relation and layer, with `h = h + relu(conv(h))`."""
+class Residual(LayeredModel):
+    """One `new_conv` for each relation and layer, with `h = h + relu(conv(h))`."""
+
+    @staticmethod
+    def new_conv(width: int) -> nn.Module:
+        raise NotImplementedError
 
     def __init__(
         self,
@@ -78,7 +85,7 @@ class ResidualSAGE(LayeredModel):
         layers: int = 4,
     ) -> None:
         convs = (
-            HeteroConv({relation: SAGEConv(hidden, hidden) for relation in metadata[1]})
+            HeteroConv({relation: self.new_conv(hidden) for relation in metadata[1]})
             for _ in range(layers)
         )
         super().__init__(in_channels, out_channels, target, hidden, convs)
@@ -86,3 +93,15 @@ class ResidualSAGE(LayeredModel):
     def layer(self, k: int, h_dict: Nodes, edge_index_dict: Edges) -> Nodes:
         update = self.convs[k](h_dict, edge_index_dict)
         return {t: h + update[t].relu() if t in update else h for t, h in h_dict.items()}
+
+
+class ResidualSAGE(Residual):
+    @staticmethod
+    def new_conv(width: int) -> nn.Module:
+        return SAGEConv(width, width)
+
+
+class ResidualGAT(Residual):
+    @staticmethod
+    def new_conv(width: int) -> nn.Module:
+        return GATConv((width, width), width // 2, heads=2, add_self_loops=False)

@@ -14,12 +14,12 @@ from torch_geometric.data import Data, HeteroData
 
 from gnnscope.demo import datasets, training
 from gnnscope.demo.cache import trained
+from gnnscope.demo.training import REAL_RECIPE
 from gnnscope.errors import InputError
 from gnnscope.overview import Report, explain
 
 # Where `datasets` looks for each real set, below its root.
 _FOLDERS = {"mutag": "TU/MUTAG", "dblp": "DBLP", "imdb": "IMDB"}
-_REAL_EPOCHS = 30  # enough to fit over 90% of the training labels
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,11 @@ class Demo:
 
     def dblp(self) -> Report:
         title, data = "What an HGT has learned about DBLP", self._load("dblp", datasets.dblp)
-        return self._explain_nodes(
-            title, data, "author", datasets.DBLP_CLASSES, epochs=_REAL_EPOCHS
-        )
+        return self._explain_nodes(title, data, "author", datasets.DBLP_CLASSES, **REAL_RECIPE)
 
     def imdb(self) -> Report:
         title, data = "What an HGT has learned about IMDB", self._load("imdb", datasets.imdb)
-        return self._explain_nodes(title, data, "movie", datasets.IMDB_CLASSES, epochs=_REAL_EPOCHS)
+        return self._explain_nodes(title, data, "movie", datasets.IMDB_CLASSES, **REAL_RECIPE)
 
     def _explain_graphs(
         self, title: str, graphs: list[Data], new_model: Callable[..., Any], **names: Any

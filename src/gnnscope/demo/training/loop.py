@@ -22,19 +22,24 @@ def fit(
     epochs: int,
     seed: int,
     progress: bool,
+    after_epoch: Callable[[int], object] | None = None,
 ) -> nn.Module:
-    optimizer = torch.optim.Adam(model.train().parameters(), rate, foreach=True)
+    """Take a step on each loss of each epoch, and return `model` in eval mode."""
+    optimizer = torch.optim.Adam(model.parameters(), rate, foreach=True)
     # A falling rate lets the last epochs settle, so that no seed ends on a spike of the loss.
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda epoch: min(1.0, 3 * (1 - epoch / max(epochs, 1)))
     )
     title = f"Training {type(model).__name__}"
     with seeded(seed), torch.enable_grad():
-        for _ in tqdm(range(epochs), title, unit="epoch", leave=False, disable=not progress):
+        for epoch in tqdm(range(epochs), title, unit="epoch", leave=False, disable=not progress):
+            model.train()
             for loss in epoch_losses():
                 loss.backward()
                 nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
                 optimizer.step()
                 optimizer.zero_grad()
             schedule.step()
+            if after_epoch is not None:
+                after_epoch(epoch + 1)
     return model.eval()

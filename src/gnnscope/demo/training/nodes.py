@@ -9,6 +9,18 @@ from torch_geometric.utils import dropout_edge
 
 from gnnscope.demo.hetero_models import HGT, LayeredModel
 from gnnscope.demo.training.loop import fit, seeded
+from gnnscope.demo.training.trimming import trimmed_scores
+from gnnscope.demo.training.words import sparse_if_words, word_dropout
+
+# For DBLP and IMDB, chosen on validation accuracy. With 400 labels, a model that sees all of a
+# node's words learns them by heart and makes little use of the graph.
+REAL_RECIPE = {
+    "epochs": 100,
+    "drop_edges": 0.5,
+    "drop_words": 0.8,
+    "dropout": 0.2,
+    "label_smoothing": 0.1,
+}
 
 
 def new_node_classifier(
@@ -26,18 +38,23 @@ def train_node_classifier(
     seed: int = 0,
     progress: bool = False,
     drop_edges: float = 0.0,
+    drop_words: float = 0.0,
+    dropout: float = 0.0,
+    label_smoothing: float = 0.0,
+    after_epoch: Callable[[int], object] | None = None,
 ) -> nn.Module:
     """Train `model` in place on its target's `train_mask`, and return it in eval mode.
 
-    `drop_edges` is the share of edges to leave out at random in each epoch.
+    Each epoch leaves out at random the share `drop_edges` of the edges, `drop_words` of the
+    entries of bag-of-words features, and `dropout` of each layer's input.
     """
-    nodes = data[model.target]
+    mask, labels = data[model.target].train_mask, data[model.target].y
+    features = {t: sparse_if_words(x) for t, x in data.x_dict.items()}
 
     def losses() -> Iterator[Tensor]:
-        edges = {
-            kind: dropout_edge(index, drop_edges)[0] for kind, index in data.edge_index_dict.items()
-        }
-        scores = model(data.x_dict, edges)
-        yield F.cross_entropy(scores[nodes.train_mask], nodes.y[nodes.train_mask])
+        edges = {r: dropout_edge(index, drop_edges)[0] for r, index in data.edge_index_dict.items()}
+        x_dict = {t: word_dropout(x, drop_words) for t, x in features.items()}
+        scores = trimmed_scores(model, x_dict, edges, mask, dropout)
+        yield F.cross_entropy(scores, labels[mask], label_smoothing=label_smoothing)
 
-    return fit(model, losses, 0.005, epochs, seed, progress)
+    return fit(model, losses, 0.005, epochs, seed, progress, after_epoch=after_epoch)
