@@ -14,7 +14,20 @@ from gnnscope.model.signature import call_by_name
 
 def new_gcn(graphs: Sequence[Data], seed: int = 0) -> GCN:
     with seeded(seed):
-        return GCN(graphs[0].num_node_features, _count_classes(graphs))
+        model = GCN(graphs[0].num_node_features, _count_classes(graphs))
+    if all((graph.x == graphs[0].x[0]).all() for graph in graphs):
+        _centre(model, Batch.from_data_list(list(graphs[:200])))
+    return model
+
+
+@torch.no_grad()
+def _centre(model: GCN, batch: Batch) -> None:
+    """With constant features each ReLU is on for all nodes or for none, and training can stall."""
+    x = batch.x.float()
+    for conv in model.convs:
+        x = conv(x, batch.edge_index)
+        conv.bias -= x.mean(0)
+        x = (x - x.mean(0)).relu()
 
 
 def new_nnconv(graphs: Sequence[Data], seed: int = 0) -> NNConvNet:
