@@ -4,7 +4,10 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import torch
 from torch import nn
+from torch_geometric.data import Batch, InMemoryDataset
 from torch_geometric.datasets import MoleculeNet, TUDataset
 from torch_geometric.nn import GINConv, GINEConv, global_mean_pool
 from torch_geometric.transforms import OneHotDegree
@@ -12,11 +15,13 @@ from torch_geometric.transforms import OneHotDegree
 import gnnscope as gs
 from gnnscope.demo import cache, datasets
 from gnnscope.demo.training import new_gcn, new_nnconv, seeded, train_graph_classifier
+from gnnscope.model.signature import call_by_name
 
 MUTAGENICITY_ATOMS = ("C", "O", "Cl", "H", "N", "F", "Br", "S", "P", "I", "Na", "K", "Li", "Ca")
 PAPER = ("Wheel-Tree", "ColoredCycles", "MUTAG")
 OTHERS = ("Mutagenicity", "BBBP", "ENZYMES", "IMDB-BINARY")
 _EPOCHS = {"Mutagenicity": 30, "BBBP": 15, "ENZYMES": 60, "IMDB-BINARY": 20}
+_TRAINING = 150  # graphs, as in the paper's Wheel-Tree
 _MODELS = Path(".cache/benchmarks")
 
 
@@ -49,9 +54,20 @@ class Task:
     model: nn.Module
     graphs: list
     keywords: dict = field(default_factory=dict)
+    test: list = field(default_factory=list)  # those of the graphs that training did not see
 
     def explainer(self):
         return gs.GraphExplainer(self.model, self.graphs, progress=False, **self.keywords)
+
+    @torch.no_grad()
+    def probabilities(self, graphs):
+        return call_by_name(self.model)(self.model, Batch.from_data_list(graphs)).softmax(1).numpy()
+
+
+def as_dataset(graphs):
+    dataset = InMemoryDataset()
+    dataset.data, dataset.slices = dataset.collate(graphs)
+    return dataset
 
 
 def trained(model, graphs, seed, epochs=200):
@@ -63,7 +79,9 @@ def load(name, root, seed=0):
     if name in PAPER:
         graphs, keywords = _paper_data(name, root, seed)
         new = new_nnconv if name == "ColoredCycles" else new_gcn
-        return Task(trained(new(graphs, seed), graphs, seed), graphs, keywords)
+        shuffled = [graphs[i] for i in np.random.default_rng(seed).permutation(len(graphs))]
+        training, test = shuffled[:_TRAINING], shuffled[_TRAINING:]
+        return Task(trained(new(training, seed), training, seed), graphs, keywords, test)
     graphs, keywords = _other_data(name, Path(root))
     with seeded(seed):
         model = GIN(graphs[0].num_node_features, max(int(graph.y) for graph in graphs) + 1)

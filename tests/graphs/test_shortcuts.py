@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Data
+from torch_geometric.nn import global_add_pool
+from torch_geometric.transforms import OneHotDegree
 
 from benchmarks.graph_planted import CASES, size_model
-from gnnscope.graphs.shortcuts import rewire
+from gnnscope.graphs.core.rewiring import rewire
+from gnnscope.graphs.shortcuts import percent
 from tests.graphs.helpers import Spy, codec_of, count_model, explainer, probabilities, random_graphs
 
 PROBES = {"rewire", "node_features", "edge_features", "size", "composition"}
@@ -79,3 +82,17 @@ def test_other_tasks(mode):
     ex = explainer(lambda b: count_model(b)[:, columns] - 2.5, random_graphs(200), mode=mode)
     found = fidelities(ex.shortcuts())
     assert found["rewire"] == 1 and found["composition"] > 0.95 and found["node_features"] < 0.7
+
+
+def test_degrees_count_as_types_where_the_features_state_them():
+    def many_leaves(batch):
+        leaves = global_add_pool(batch.x[:, 1], batch.batch) - 3.5
+        return torch.stack([-leaves, leaves], dim=1)
+
+    bare = [Data(edge_index=g.edge_index, num_nodes=g.num_nodes) for g in random_graphs(300)]
+    result = explainer(many_leaves, list(map(OneHotDegree(10), bare))).shortcuts()
+    assert fidelities(result)["composition"] == 1
+
+
+def test_only_all_is_a_hundred_percent():
+    assert list(map(percent, (1, 0.9999, 0.996, 0.5))) == ["100%", "99.9%", "99.6%", "50%"]

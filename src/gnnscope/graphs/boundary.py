@@ -57,7 +57,9 @@ def find_boundary(request: Request, a: ClassGoal, b: ClassGoal, goal: TieGoal) -
                 found.take(np.array(ids, int)), raw_accuracy=len(ids) / max(1, len(sides))
             )
             sides = [sides[i] for i in ids]
-        if not sides:
+        if request.session.spent == 0:
+            notes.append("No new graph could be made, so nothing is known of this boundary.")
+        elif not sides:
             notes.append(
                 f"The classes {a.name!r} and {b.name!r} do not touch, as far as "
                 f"{request.session.spent} queries show: on no graph were they the top two classes "

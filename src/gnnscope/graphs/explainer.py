@@ -70,7 +70,7 @@ class GraphExplainer:
             if function is not None and not callable(function):
                 raise InputError(f"{name}= must be a function of a Data, not {function!r}.")
         carry = (carry,) if isinstance(carry, str) else tuple(carry)
-        source = read_source(graphs, transform, carry)
+        self._source = source = read_source(graphs, transform, carry)
         for key in set(carry) - set(known := source.raw[0].keys()):
             raise InputError(
                 f"carry= names {key!r}, which the graphs lack. {near_matches(key, known)}"
@@ -103,6 +103,13 @@ class GraphExplainer:
     def class_counts(self) -> tuple[int, ...]:
         """How many of the graphs the model puts in each class. Empty for a regression."""
         return self._current().task.class_counts
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of graphs whose `y` the model predicts. None unless each `y` is one class."""
+        source = self._source
+        graphs: Any = source.raw.stores if source.transform is None else source.finished
+        return self._current().task.accuracy([graph.get("y") for graph in graphs])
 
     @property
     def targets(self) -> tuple[int | str, ...]:

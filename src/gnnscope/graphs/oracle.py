@@ -10,7 +10,6 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 from torch_geometric.data import Batch
-from tqdm.auto import tqdm
 
 from gnnscope import cluster
 from gnnscope.errors import ModelError
@@ -18,6 +17,7 @@ from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.portions import chunks
 from gnnscope.graphs.encoding.codec import Codec
 from gnnscope.model import Forward, ModelRunner, Readout
+from gnnscope.progress import Bar
 
 _BATCHES_PER_WORKER = 8  # on their way at once
 
@@ -49,18 +49,19 @@ class Judge:
 
     def __init__(self, model: Any, forward: Forward | None, client: Any) -> None:
         self.runner, self._client = ModelRunner(model, forward), client
+        self.widths: set[int] = set()  # that of the first output, once it is known
         if client is not None:
             cluster.check_client(client)
             self._copies = cluster.broadcast(client, cluster.Resident(ModelRunner, model, forward))
 
-    def scores(self, batches: Iterable[Batch], bar: tqdm) -> Tensor:
+    def scores(self, batches: Iterable[Batch], bar: Bar) -> Tensor:
         scores = []
         for part in (
             map(self.runner.scores, batches) if self._client is None else self._spread(batches)
         ):
             scores.append(part)
             bar.update(len(part))
-        if len(widths := {part.shape[1] for part in scores}) > 1:
+        if len(widths := self.widths | {part.shape[1] for part in scores}) > 1:
             raise ModelError(
                 f"The model's output has {min(widths)} columns for one batch and {max(widths)} for "
                 "another. It must give one row of fixed width for each graph."
@@ -82,10 +83,6 @@ def _score(runner: cluster.Resident, batch: Batch) -> Tensor:
     return runner.get().scores(batch).cpu()
 
 
-def progress_bar(title: str, total: int | None, shown: bool) -> tqdm:
-    return tqdm(desc=title, total=total, unit=" graphs", leave=False, delay=1, disable=not shown)
-
-
 @dataclass(frozen=True)
 class Oracle:
     judge: Judge
@@ -100,7 +97,7 @@ class Session:
 
     oracle: Oracle
     budget: int
-    bar: tqdm
+    bar: Bar
     spent: int = 0
 
     @property

@@ -1,15 +1,19 @@
 """What `GraphExplainer` returns: plain data that can be drawn and saved without the model."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
 
-import networkx as nx
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 import pandas as pd
-from torch_geometric.data import Data
 
 from gnnscope.errors import InputError
 from gnnscope.results import Result
+
+if TYPE_CHECKING:  # drawing a stored result needs neither
+    import networkx as nx
+    from torch_geometric.data import Data
 
 ANY = -1  # in a motif, the type of a node or edge whose type does not matter
 NOT_CHECKED = "not checked"
@@ -59,6 +63,8 @@ class Sketch(Result):
 
     def to_networkx(self, legend: Legend) -> nx.Graph:
         """The graph with a `type` id and a `name` on each node and edge."""
+        import networkx as nx
+
         graph = nx.MultiDiGraph() if legend.directed else nx.MultiGraph()
         for node, kind in enumerate(self.node_types.tolist()):
             graph.add_node(node, type=kind, name=legend.node_name(kind))

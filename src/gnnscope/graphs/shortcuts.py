@@ -1,7 +1,6 @@
 """Tests whether the model needs the wiring and the features, or gets by on size and counts."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +11,9 @@ from numpy import ndarray
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from gnnscope.graphs.core.arrays import histograms, is_among
+from gnnscope.graphs.core.arrays import histograms
 from gnnscope.graphs.core.graphset import GraphSet
+from gnnscope.graphs.core.rewiring import WELL_MIXED, moved_share, rewire
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.encoding import attributes
 from gnnscope.graphs.encoding.tables import as_matrix
@@ -25,11 +25,9 @@ from gnnscope.graphs.task import Task
 
 SAMPLE = 2000  # graphs; each is sent to the model at most three times
 MAX_QUERIES = 3 * SAMPLE
-_SWAP_ROUNDS = 16
 _COMMON_TYPES = 32
 # Of the way from a constant guess to full agreement: what counts as all of it, and as little.
 _ALL, _LITTLE = 0.9, 0.25
-_WELL_MIXED = 0.5  # the share of the edges that a shuffle must move, to show that none matters
 _REMOVALS = {
     "rewire": ("Shuffling the edges", "the wiring", "No edge can move without changing a degree."),
     "node_features": ("Erasing the node features", "them", "All nodes have the same features."),
@@ -48,8 +46,7 @@ def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> S
         return float((task.categories(session.ask(shown, change)) == decisions).mean())
 
     shuffled = rewire(graphs, rng, keep_valence=domain.is_molecular)
-    before = np.sort(graphs.pair_keys(graphs.ends))
-    moved = int((~is_among(graphs.pair_keys(shuffled.ends), before)).sum()) / max(1, len(before))
+    moved = moved_share(graphs, shuffled)
     fidelity: dict[str, float | None] = {"rewire": unchanged(shuffled) if moved else None}
     blanks = _blanks(domain, graphs)
     for probe, level in (("node_features", attributes.NODES), ("edge_features", attributes.EDGES)):
@@ -59,7 +56,9 @@ def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> S
     folds = rng.permutation(len(ids)) % 5
     fidelity["size"] = size_fidelity(graphs.sizes, decisions, folds)
     learners = [partial(Tree.fit, depth=5), fit_logistic]
-    fidelity["composition"] = _best_fit(learners, _composition(graphs), decisions, folds)
+    fidelity["composition"] = _best_fit(
+        learners, _composition(graphs, domain.codec.holds_degrees), decisions, folds
+    )
 
     rows = [
         (probe, 1.0 if kept is None else kept, baseline, kept is not None)
@@ -86,31 +85,6 @@ def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> S
         (*notes, *session.notes),
         seed,
     )
-
-
-def rewire(graphs: GraphSet, rng: np.random.Generator, keep_valence: bool = False) -> GraphSet:
-    """Swap ends between the edges of each graph. No swap makes a loop or a parallel edge."""
-    ends = graphs.ends.copy()
-    movable = np.flatnonzero(ends[:, 0] != ends[:, 1])
-    groups = graphs.edge_graph * graphs.stock.edge_type_count + keep_valence * graphs.edge_types
-    for _ in range(_SWAP_ROUNDS):
-        order = movable[np.argsort(groups[movable] + rng.random(len(movable)) / 2)]
-        order = order[rng.integers(2) :]
-        pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
-        first, second = pairs[groups[pairs[:, 0]] == groups[pairs[:, 1]]].T
-        flip = rng.integers(1 if graphs.stock.directed else 2, size=len(first))
-        swapped = np.concatenate(
-            [
-                np.c_[ends[first, 0], ends[second, 1 - flip]],
-                np.c_[ends[second, flip], ends[first, 1]],
-            ]
-        )
-        keys = graphs.pair_keys(swapped)
-        _, which, repeats = np.unique(keys, return_inverse=True, return_counts=True)
-        free = ~is_among(keys, np.sort(graphs.pair_keys(ends))) & (repeats[which] == 1)
-        made = np.tile((free & (swapped[:, 0] != swapped[:, 1])).reshape(2, -1).all(0), 2)
-        ends[np.concatenate([first, second])[made]] = swapped[made]
-    return replace(graphs, ends=ends)
 
 
 def _blanks(domain: Domain, graphs: GraphSet) -> dict[str, dict[str, Tensor]]:
@@ -148,13 +122,17 @@ def _best_fit(learners: list[Any], x: ndarray, decisions: ndarray, folds: ndarra
     return float(np.mean(scores, axis=1).max())
 
 
-def _composition(graphs: GraphSet) -> ndarray:
+def _composition(graphs: GraphSet, with_degrees: bool) -> ndarray:
+    """Where the features state the degree, a model can count degrees without the edges."""
+
     def counts(owner: ndarray, types: ndarray) -> ndarray:
         rank = np.argsort(np.argsort(-np.bincount(types, minlength=1), kind="stable"))
         bins = min(len(rank), _COMMON_TYPES)
         return histograms(owner, rank.clip(max=bins - 1)[types], (len(graphs), bins))
 
     nodes = counts(graphs.node_graph, graphs.node_types)
+    if with_degrees:
+        nodes = np.column_stack([nodes, counts(graphs.node_graph, graphs.degrees)])
     # Without the commonest edge type: edges less nodes would count the cycles, which is wiring.
     edges = counts(graphs.edge_graph, graphs.edge_types)[:, 1:]
     shares = nodes / graphs.sizes[:, None], edges / graphs.edge_counts.clip(min=1)[:, None]
@@ -165,17 +143,23 @@ def explains_all(fidelity: float | None, baseline: float) -> bool:
     return fidelity is not None and fidelity - baseline >= _ALL * (1 - baseline)
 
 
+def percent(share: Any) -> str:
+    """Only all is 100%."""
+    return f"{np.floor(share * 1000) / 1000:.1%}" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def _sentence(probe: str, fidelity: float | None, baseline: float, moved: float) -> str:
     if fidelity is None:
         return _REMOVALS[probe][2]
-    score = f"{fidelity:.0%} of the model's predictions (a constant guess gets {baseline:.0%})"
+    guess = percent(baseline)
+    score = f"{percent(fidelity)} of the model's predictions (a constant guess gets {guess})"
     is_little = fidelity - baseline <= _LITTLE * (1 - baseline)
     degree = 0 if explains_all(fidelity, baseline) else 2 if is_little else 1
     if probe in _GUESSES:
         verdict = ("nearly all", "part", "little")[degree]
         return f"{_GUESSES[probe]} gives {score}, so it explains {verdict} of them."
     start, what, _ = _REMOVALS[probe]
-    if probe == "rewire" and degree == 0 and moved < _WELL_MIXED:
+    if probe == "rewire" and degree == 0 and moved < WELL_MIXED:
         return f"{start} keeps {score}, but the degrees let only {moved:.0%} of the edges move."
     verdict = ("does not need", "partly needs", "needs")[degree]
     return f"{start} keeps {score}, so the model {verdict} {what}."
@@ -185,18 +169,18 @@ def _summary(fidelity: dict[str, float | None], baseline: float, moved: float) -
     if baseline == 1:
         return "The model gives every graph the same prediction."
     findings = {
-        "size": "Graph size alone gives {:.0%} of the model's predictions.",
-        "composition": "Counting types, with no wiring, gives {:.0%} of the model's predictions.",
+        "size": "Graph size alone gives {} of the model's predictions.",
+        "composition": "Counting types, with no wiring, gives {} of the model's predictions.",
     }
-    if moved >= _WELL_MIXED:
-        findings["rewire"] = "Shuffling the edges keeps {:.0%} of the model's predictions."
+    if moved >= WELL_MIXED:
+        findings["rewire"] = "Shuffling the edges keeps {} of the model's predictions."
     for probe, finding in findings.items():
         if explains_all(fidelity[probe], baseline):
-            return finding.format(fidelity[probe])
+            return finding.format(percent(fidelity[probe]))
     best = max(_GUESSES, key=lambda probe: fidelity[probe] or 0)
     if (fidelity[best] or 0) - baseline <= _LITTLE * (1 - baseline):
         return "Neither graph size nor counting types explains the model's predictions."
     return (
-        f"{_GUESSES[best]} gives {fidelity[best]:.0%} of the model's predictions, against "
-        f"{baseline:.0%} for a constant guess."
+        f"{_GUESSES[best]} gives {percent(fidelity[best])} of the model's predictions, against "
+        f"{percent(baseline)} for a constant guess."
     )

@@ -16,15 +16,18 @@ from gnnscope.graphs.domain import Declared, Domain
 from gnnscope.graphs.encoding.attributes import Probe
 from gnnscope.graphs.encoding.codec import Codec
 from gnnscope.graphs.encoding.transforms import Source
-from gnnscope.graphs.oracle import Answers, Judge, Oracle, Session, progress_bar
+from gnnscope.graphs.oracle import Answers, Judge, Oracle, Session
 from gnnscope.graphs.task import Task
 from gnnscope.model import Forward, Readout
+from gnnscope.model.readout import REGRESSION
+from gnnscope.progress import progress_bar
 
 _PROBED = 12  # graphs on which the model is tried out
-_BATCH_EFFECT = 0.01  # of the largest score; less than this may be rounding
+_BATCH_EFFECT = 0.03  # of the answers' range; less comes of rounding, or of ties in a pooling
 _ONE_AT_A_TIME = (
     "The model's answer for a graph depends on the other graphs in its batch, as with a norm that "
-    "is not given `batch`. So each graph was scored alone, which is slower."
+    "is not given `batch`, or a pooling that has ties to break. So each graph was scored alone, "
+    "which is slower."
 )
 
 
@@ -51,16 +54,17 @@ class Subject:
         tried = spread(len(codec.real), _PROBED)
         tried = tried[next(chunks(codec.real.bulk[tried], batch_size))]
         self._probe = probe = Probe([source.finished[i] for i in tried], judge.runner)
+        judge.widths = {probe.scores.shape[1]}
         if set(probe.extras_read) - set(settings.carry):
             codec = Codec(source, probe.extras_read, settings.carry)
         self.domain = Domain(codec, declared)
 
         scores = self._predict(codec, batch_size)
-        if batch_size > 1 and not _agree(probe.scores, scores[tried]):
-            judge.runner.tell(_ONE_AT_A_TIME)
-            scores = self._predict(codec, batch_size := 1)
         labels = _labels(source.finished)
         readout = Readout.infer(scores, settings.mode, settings.return_type, labels)
+        if batch_size > 1 and _depends_on_batch(probe.scores, scores[tried], readout):
+            judge.runner.tell(_ONE_AT_A_TIME)
+            scores = self._predict(codec, batch_size := 1)
         answers = Answers.read(scores, readout)
         self.task = Task.of(readout, answers, settings.class_names, settings.output)
         self._oracle = Oracle(judge, codec, readout, batch_size)
@@ -77,7 +81,7 @@ class Subject:
     @contextmanager
     def session(self, title: str, budget: int) -> Iterator[Session]:
         try:
-            with progress_bar(title, None, self._progress) as bar:
+            with progress_bar(title, None, "graphs", self._progress) as bar:
                 yield Session(self._oracle, budget, bar)
         finally:  # undoing a model's writes into its own weights also counts as a change
             self._weights = self._judge.runner.fingerprint([])
@@ -92,13 +96,16 @@ class Subject:
 
     def _predict(self, codec: Codec, batch_size: int) -> Tensor:
         batches = map(codec.input_batch, chunks(codec.real.bulk, batch_size))
-        with progress_bar("Predicting", len(codec.real), self._progress) as bar:
+        with progress_bar("Predicting", len(codec.real), "graphs", self._progress) as bar:
             return self._judge.scores(batches, bar)
 
 
-def _agree(a: Tensor, b: Tensor) -> bool:
-    a, b = (scores.double().nan_to_num(neginf=0) for scores in (a, b))
-    return a.shape == b.shape and bool((a - b).abs().max() <= _BATCH_EFFECT * a.abs().max())
+def _depends_on_batch(first: Tensor, second: Tensor, readout: Readout) -> bool:
+    """The scores are those of the same graphs, in different company."""
+    a, b = readout.probabilities(first), readout.probabilities(second)
+    least = 1e-3 * a.abs().amax(0) if readout.mode == REGRESSION else 0.05
+    scale = a.amax(0) - a.amin(0) + least
+    return bool((((a - b).abs() - _BATCH_EFFECT * scale).amax(1)).mean() > 0)
 
 
 def _labels(graphs: Sequence[Data]) -> Tensor | None:

@@ -1,8 +1,9 @@
 """The model's task: what its outputs mean, and which of them a `target` names."""
 
+import math
 import operator
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
@@ -56,6 +57,12 @@ class Task:
         if self.output is not None:
             return ("high", "low")
         return tuple(index for index, count in enumerate(self.class_counts) if count)
+
+    def accuracy(self, labels: Sequence[Any]) -> float | None:
+        numbers = np.array([_number(label) for label in labels])
+        if self.readout.is_single_label and np.isin(numbers, range(len(self.class_names))).all():
+            return float((numbers == self.real.decisions).mean())
+        return None
 
     def close_pairs(self) -> list[tuple[int, int]]:
         if not self.readout.is_single_label:
@@ -121,6 +128,12 @@ class Task:
                 f"predictions run from {values.min():g} to {values.max():g}."
             )
         return goal
+
+
+def _number(label: Any) -> float:
+    if hasattr(label, "item") and math.prod(label.shape) == 1:
+        label = label.item()
+    return float(label) if isinstance(label, Real) else math.nan
 
 
 def _index(wanted: Any, names: tuple[str, ...], what: str) -> int:

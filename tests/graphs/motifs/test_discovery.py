@@ -1,8 +1,11 @@
+import re
+
 import networkx as nx
 import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Batch, Data
+from torch_geometric.nn import global_mean_pool
 
 from benchmarks.graph_planted import CASES, from_batch, has, is_same, size_model
 from gnnscope.demo import datasets
@@ -145,3 +148,50 @@ def test_a_regression():
 def test_one_class_leaves_nothing_to_contrast():
     result = explainer(lambda batch: count_model(batch) + torch.tensor([0, 99])).motifs(1)
     assert len(result) == 0 and "every graph" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("directed", "kinds", "degree", "extra_edges", "motif"),
+    [
+        (False, [0, 1, 2], 7, 14, "star with 7 arms"),
+        (False, [1], 4, 4, "*-1(-*)(-*)-*"),
+        (True, [0, 1, 2], 4, 8, "*->*(<-*)(<-*)<-*"),
+    ],
+)
+def test_a_model_of_degrees_gets_just_its_star(directed, kinds, degree, extra_edges, motif):
+    def has_hub(batch):
+        hubs = batch.edge_index[1].bincount(minlength=batch.num_nodes) >= degree
+        hubs &= batch.x[:, kinds].any(1)
+        return two_logits(batch.batch[hubs].bincount(minlength=batch.num_graphs) > 0)
+
+    result = explainer(has_hub, random_graphs(200, 0, directed, (15, 25), extra_edges)).motifs(1)
+    assert result.table.query("cause")["motif"].tolist() == [motif]
+    assert "only types and degrees" in result.notes[0] and result.metrics["rule_agreement"] == 1
+
+
+def test_a_ring_that_survives_every_shuffle_is_not_taken_for_a_degree():
+    sparse, dense = (random_graphs(80, sizes=(30, 40), extra_edges=n) for n in (0, 60))
+    result = explainer(CASES["triangle"].model, sparse + dense).motifs(1)
+    assert set(result.table.query("cause")["motif"]) <= {"ring of 3"}
+
+
+def test_of_two_opposite_colours_only_one_is_listed():
+    def is_green(batch):
+        shares = global_mean_pool(batch.edge_attr[:, 1], batch.batch[batch.edge_index[0]])
+        return two_logits(shares > 0.5)
+
+    result = explainer(is_green, datasets.colored_cycles(), edge_names=["red", "green"]).motifs(1)
+    assert result.table.query("cause")["motif"].tolist() == ["green edge"]
+
+
+def test_an_atom_is_said_to_be_part_of_its_usual_group(mutag):
+    def has_many_oxygens(batch):
+        return two_logits(type_counts(batch)[:, 2] > 3)
+
+    ex = explainer(has_many_oxygens, mutag, atoms=datasets.MUTAG_ATOMS, bonds=datasets.MUTAG_BONDS)
+    result = ex.motifs(1)
+    assert result.table["motif"][0] == "O atom"
+    found = re.search(r"M1 is part of (O=N-O|O-N=O) in (\d+)%", " ".join(result.notes))
+    kinds = torch.cat([graph.x.argmax(1)[graph.edge_index] for graph in mutag], dim=1)
+    on_nitrogen = ((kinds[0] == 2) & (kinds[1] == 1)).sum() / sum(g.x[:, 2].sum() for g in mutag)
+    assert int(found[2]) == pytest.approx(100 * on_nitrogen, abs=4)

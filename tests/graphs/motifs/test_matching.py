@@ -89,6 +89,7 @@ ARROWS = Legend(("a", "b"), ("red", "green"), True)
         ((ANY,) * 3, [(0, 1, ANY), (1, 2, ANY), (2, 0, ANY)], COLOURS, "ring of 3"),
         ((0, 1, ANY), [(0, 1, ANY), (1, 2, 1), (2, 0, ANY)], COLOURS, "*@1-[green]-b-a-@1"),
         ((0, 1, 0), [(0, 1, ANY), (2, 1, 0)], ARROWS, "a->b<-[red]-a"),
+        ((0, 1), [(0, 1, ANY)], Legend(("N+", "O-"), ("edge",), False), "[N+]-[O-]"),
     ],
 )
 def test_motifs_are_written_readably(nodes, edges, legend, text):

@@ -1,6 +1,7 @@
 """Turns the input into typed graphs, and any typed graphs back into what the model takes."""
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from gnnscope.graphs.core.arrays import offsets, owners
+from gnnscope.graphs.core.arrays import offsets, owners, spread
 from gnnscope.graphs.core.graphset import GraphSet, Stock
 from gnnscope.graphs.encoding import attributes, transforms
 from gnnscope.graphs.encoding.degrees import DegreeColumns, find_degree_columns
@@ -67,6 +68,17 @@ class Codec:
     def mean_size(self) -> float:
         """Of the input graphs, in nodes plus columns of `edge_index`."""
         return float((self._tables.sizes + self._tables.edge_counts).mean())
+
+    @cached_property
+    def holds_degrees(self) -> bool:
+        """Whether the node features that the model gets state the degree."""
+        if self._degrees is not None or self._source.transform is None:
+            return self._degrees is not None
+        sample = self.batch(self.real.take(spread(len(self.real), 50)))
+        if sample.x is None or sample.edge_index is None:
+            return False
+        x, index = as_matrix(sample.x.detach().cpu()), sample.edge_index.cpu().numpy()
+        return find_degree_columns(x, index, self._pairing.directed) is not None
 
     @property
     def real_valued(self) -> list[str]:

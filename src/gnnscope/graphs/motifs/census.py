@@ -9,9 +9,9 @@ from gnnscope.graphs.core.arrays import is_among, offsets, owners, ranges, share
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.learners import Tree
 from gnnscope.graphs.motifs.evidence import FEWEST_TRIALS
-from gnnscope.graphs.motifs.matching import Matches, embeddings, occurrences
+from gnnscope.graphs.motifs.matching import Matches, embeddings, occurrences, tally
 from gnnscope.graphs.motifs.pattern import Pattern
-from gnnscope.graphs.motifs.surgery import places_in, places_of
+from gnnscope.graphs.motifs.surgery import RECOLOUR, places_in, places_of
 
 
 class Census:
@@ -20,6 +20,7 @@ class Census:
     def __init__(self, graphs: GraphSet, probability: ndarray, is_member: ndarray) -> None:
         self.graphs, self.probability, self.is_member = graphs, probability, is_member
         self._matches: dict[Pattern, Matches] = {}
+        self._counts: dict[Pattern, ndarray] = {}
         self._overlaps: dict[tuple[Pattern, ...], tuple[float, float]] = {}
 
     def matches(self, pattern: Pattern) -> Matches:
@@ -29,7 +30,8 @@ class Census:
 
     def matches_in(self, pattern: Pattern, ids: ndarray) -> Matches:
         """The occurrences in `graphs.take(ids)`, without a new search."""
-        graphs, found, counts = self.graphs, self.matches(pattern), self.counts(pattern)
+        graphs, found = self.graphs, self.matches(pattern)
+        counts = np.bincount(found.graph, minlength=len(graphs))
         rows = np.argsort(found.graph, kind="stable")[ranges(offsets(counts)[ids], counts[ids])]
         owner = owners(counts[ids])
         node_shift = (offsets(graphs.sizes[ids])[:-1] - graphs.node_ptr[ids])[owner, None]
@@ -37,7 +39,9 @@ class Census:
         return Matches(owner, found.nodes[rows] + node_shift, found.edges[rows] + edge_shift)
 
     def counts(self, pattern: Pattern) -> ndarray:
-        return np.bincount(self.matches(pattern).graph, minlength=len(self.graphs))
+        if pattern not in self._counts:
+            self._counts[pattern] = tally(pattern, self.matches(pattern), self.graphs)
+        return self._counts[pattern]
 
     def is_widespread(self, pattern: Pattern) -> bool:
         """Whether most graphs on both sides hold it, so that only its number can matter."""
@@ -52,7 +56,7 @@ class Census:
             np.median(rough[side] / self.graphs.sizes[side])
             for side in (self.is_member, ~self.is_member)
         ]
-        is_tangle = len(pattern.edges) > 1 and min(crowds) > 1
+        is_tangle = len(pattern.edges) > 1 and pattern.hub is None and min(crowds) > 1
         return not is_tangle and int(np.count_nonzero(rough)) >= min(FEWEST_TRIALS, len(rough) / 4)
 
     def fit(self, pattern: Pattern) -> float:
@@ -69,7 +73,8 @@ class Census:
         """The share of its occurrences that touch those of the others, and that lie within them."""
         if (key := (pattern, *others)) not in self._overlaps:
             theirs = places_in((other, self.matches(other)) for other in others)
-            shared = is_among(places_of(pattern, self.matches(pattern)), theirs)
+            own = places_of(pattern, self.matches(pattern))
+            shared = is_among(own[:, (own[:1] % 3 != RECOLOUR).all(0)], theirs)
             shares = share(shared.any(1)), share(shared.all(1))
             self._overlaps[key] = shares if len(shared) else (1.0, 1.0)
         return self._overlaps[key]

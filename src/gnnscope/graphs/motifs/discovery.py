@@ -1,6 +1,5 @@
 """From a target to its motifs: gather leads, test them, and write up the result."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 from numpy import ndarray
 from torch_geometric.data import Data
 
-from gnnscope.errors import ModelError
 from gnnscope.graphs import shortcuts
 from gnnscope.graphs.core.arrays import rank_in_group, share, spread
 from gnnscope.graphs.core.graphset import GraphSet
@@ -17,7 +15,9 @@ from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.goals import Goal
 from gnnscope.graphs.motifs.census import Census
 from gnnscope.graphs.motifs.evidence import Arm, Evidence
-from gnnscope.graphs.motifs.leads import gather_leads
+from gnnscope.graphs.motifs.groups import usual_groups
+from gnnscope.graphs.motifs.indifference import Indifference
+from gnnscope.graphs.motifs.leads import gather_leads, gather_local_leads
 from gnnscope.graphs.motifs.matching import count
 from gnnscope.graphs.motifs.naming import motif_text
 from gnnscope.graphs.motifs.pattern import Pattern
@@ -41,6 +41,10 @@ _COLUMNS = {
 _SIZE_ONLY = (
     "The model goes by the size of the graph alone: with random edges and types, but as many of "
     "each, its answers stay the same. There is no motif."
+)
+_NO_WIRING = (
+    "Shuffling the edges leaves the model's answers nearly as they are, so only types and degrees "
+    "were tried. A star with 5 arms stands for a node with at least 5 edges."
 )
 
 
@@ -68,12 +72,15 @@ class Discovery:
     def run(self) -> Motifs:
         if self._is_member.all():
             return self._result([], f"The model says {self._goal.name!r} for every graph.")
-        if self._ignores_content():
+        indifference = Indifference(self._census, self._session, self._goal, self._rng)
+        if indifference.to_content():
             return self._result([], _SIZE_ONLY)
         lab = Lab(self._domain, self._session, self._goal, self._census, self._rng)
         selection = Selection(lab)
-        found = selection.run(gather_leads(lab, self._rng))
-        notes = []
+        if indifference.to_wiring():
+            found, notes = selection.run(*gather_local_leads(self._census)), [_NO_WIRING]
+        else:
+            found, notes = selection.run(gather_leads(lab, self._rng), []), []
         if selection.cut_short:
             notes.append(f"The budget of max_queries={self._session.budget} cut the search short.")
         if not any(evidence.is_cause for evidence in found):
@@ -81,30 +88,14 @@ class Discovery:
             return self._result([], *notes, f"{nothing} {self._other_explanation()}")
         return self._result(sorted(found, key=lambda e: (not e.is_cause, -abs(e.effect))), *notes)
 
-    def _ignores_content(self) -> bool:
-        rng, studied = self._rng, self._census.graphs
-        ids = rng.permutation(len(studied))
-        ids = ids[rank_in_group(self._inside[ids]) < min(32, self._session.left // 20)]
-        if len(ids) < 8:
-            return False
-        graphs = studied.take(ids)
-        start, size = graphs.node_ptr[graphs.edge_graph], graphs.sizes[graphs.edge_graph]
-        u = rng.integers(size)
-        ends = start[:, None] + np.c_[u, (u + 1 + rng.integers((size - 1).clip(min=1))) % size]
-        rows = rng.permutation(graphs.node_rows), rng.permutation(graphs.edge_rows)
-        try:
-            answers = self._session.ask(replace(graphs, ends=ends).with_rows(*rows))
-        except ModelError:  # a NaN for an isolated node, say; that is not indifference
-            return False
-        before = self._goal.probability(self._real)[self._studied[ids]]
-        return bool(np.abs(self._goal.probability(answers) - before).max() < 0.01 * np.ptp(before))
-
     def _other_explanation(self) -> str:
         ids = spread(len(self._is_member), shortcuts.SAMPLE)
         decisions, folds = 1 * self._is_member[ids, None], self._rng.permutation(len(ids)) % 5
         fidelity = shortcuts.size_fidelity(self._domain.real.sizes[ids], decisions, folds)
         if shortcuts.explains_all(fidelity, max(decisions.mean(), 1 - decisions.mean())):
-            return f"The size of the graph alone gives {fidelity:.0%} of its decisions."
+            return (
+                f"The size of the graph alone gives {shortcuts.percent(fidelity)} of its decisions."
+            )
         return "It may rely on real values, on proportions, or on something global."
 
     def _result(self, found: list[Evidence], *notes: str) -> Motifs:
@@ -128,6 +119,9 @@ class Discovery:
             "queries": self._session.spent,
             "max_queries": self._session.budget,
         }
+        for row, evidence in zip(rows[:causes], found, strict=False):
+            if groups := usual_groups(evidence.pattern, self._census, domain.legend):
+                notes = (*notes, f"In the data, {row['name']} is part of {groups}.")
         return Motifs(
             table=pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS),
             graphs=[graph for graph, _, _ in shown],
@@ -161,7 +155,7 @@ class Discovery:
             "nodes": len(evidence.pattern.nodes),
             "edges": len(evidence.pattern.edges),
             "edits": evidence.copies,
-            "trials": sum(len(arm.hosts) for arm in evidence.arms),
+            "trials": evidence.trials,
             "realistic": share(np.concatenate([arm.realistic for arm in evidence.arms])),
         }
 

@@ -45,6 +45,10 @@ class Evidence:
         return [arm for arm in (self.broken, self.added) if arm]
 
     @property
+    def trials(self) -> int:
+        return sum(len(arm.hosts) for arm in self.arms)
+
+    @property
     def effect(self) -> float:
         return float(np.mean([arm.controlled.mean() for arm in self.arms]))
 
@@ -85,4 +89,7 @@ class Evidence:
 
     @property
     def is_cause(self) -> bool:
+        # Breaking replaces a motif with something else, and that may be what moves the model.
+        if self.added and self.sign * self.added.controlled.mean() < LEAST_EFFECT:
+            return False
         return self.strength >= LEAST_EFFECT and min(self.sign * e for e in self.interval) > 0

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import Lottery, best_in_group, mix, owners
+from gnnscope.graphs.core.arrays import Lottery, best_in_group, mix, owners, rank_in_group
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.identity import edge_terms
 from gnnscope.graphs.domain import Domain
@@ -28,6 +28,8 @@ class Grafter:
     ) -> tuple[GraphSet, Matches]:
         """The new graphs, and where the copies are in them."""
         rng, source = self._rng, self._source
+        if pattern.nodes == (ANY, ANY) and len(pattern.edges) == 1 and not self._molecular:
+            return self._paint(hosts, pattern.edges[0][2], copies, real)
         (node_types, ends, edge_types), size = pattern.arrays(), len(pattern.nodes)
         owner = owners(np.full(len(hosts), copies))
         real = real.take(rng.integers(len(real.graph), size=len(owner)))
@@ -70,6 +72,43 @@ class Grafter:
             return (ptr[owner + 1] + (copy % copies - copies) * width)[:, None] + np.arange(width)
 
         return graphs, Matches(owner, last(graphs.node_ptr, size), last(graphs.edge_ptr, len(ends)))
+
+    def make_hubs(self, hosts: GraphSet, star: Pattern, copies: int) -> GraphSet:
+        """Hosts in which some nodes get just the arms that they lack; then hosts that get those
+        edges scattered. More arms would let a small star pass for a larger one."""
+        owner, directed = owners(np.full(len(hosts), copies)), hosts.stock.directed
+        inward = np.array([directed and v == star.hub for _, v, _ in star.edges], np.int64)
+        sizes, steps = hosts.sizes[owner, None], np.arange(2 * len(inward) + 1)
+        shuffled = np.argsort(hosts.node_graph + self._rng.random(len(hosts.node_rows)) / 2)
+        nodes = shuffled[hosts.node_ptr[owner, None] + (self._rng.integers(sizes) + steps) % sizes]
+        hubs, tips = np.repeat(nodes[:, 0], len(steps) - 1), nodes[:, 1:].ravel()
+        side = np.resize(inward, len(tips))
+        rows = self._edge_rows(hosts, owner, len(steps) - 1).ravel()
+
+        def missing(starts: ndarray, ids: ndarray) -> tuple[ndarray, ndarray]:
+            ends = np.where(side[:, None], np.c_[tips, starts], np.c_[starts, tips])
+            ids = ids[np.sort(np.unique(hosts.pair_keys(ends[ids]), return_index=True)[1])]
+            u, v = ends[ids].T
+            return ends, ids[(u != v) & (hosts.find_edges(u, v, None) < 0)]
+
+        held = [np.bincount(end, minlength=len(hosts.node_rows)) for end in hosts.ends.T]
+        has = np.array(held)[side, hubs] if directed else hosts.degrees[hubs]
+        arms, ids = missing(hubs, np.arange(len(tips)))
+        ids = ids[rank_in_group((2 * hubs + side)[ids]) < (np.bincount(inward)[side] - has)[ids]]
+        scattered, kept = missing(self._nodes(hosts, owner, len(steps) - 1).ravel(), ids)
+        edits = (arms[ids], rows[ids]), (scattered[kept], rows[kept])
+        return GraphSet.join([hosts.edited(add_edges=edges) for edges in edits])
+
+    def _paint(
+        self, hosts: GraphSet, kind: int, copies: int, real: Matches
+    ) -> tuple[GraphSet, Matches]:
+        """A type of edge needs no new nodes: some of the host's own edges take it."""
+        edges = self._rng.permutation(np.flatnonzero(hosts.edge_types != kind))
+        edges = np.sort(edges[rank_in_group(hosts.edge_graph[edges]) < copies])
+        rows = hosts.edge_rows.copy()
+        rows[edges] = self._source.edge_rows[self._rng.choice(real.edges[:, 0], len(edges))]
+        added = Matches(hosts.edge_graph[edges], hosts.ends[edges], edges[:, None])
+        return hosts.with_rows(edges=rows), added
 
     def _nodes(self, hosts: GraphSet, owner: ndarray, count: int) -> ndarray:
         drawn = self._rng.integers(hosts.sizes[owner, None], size=(len(owner), count))

@@ -8,13 +8,23 @@ import numpy as np
 from gnnscope.errors import ModelError
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.portions import fitting
-from gnnscope.graphs.motifs.mining import Lead, mine
+from gnnscope.graphs.motifs.census import Census
+from gnnscope.graphs.motifs.mining import Lead, local_leads, mine
 from gnnscope.graphs.motifs.reduction import Reduction, reduce_graphs
 from gnnscope.graphs.motifs.trials import Lab
 
 _REDUCED = 10  # graphs on each side
 _FROM_REDUCTION, _FROM_MINING = 8, 24
 _GENERATED_BULK = 30_000
+
+
+def gather_local_leads(census: Census) -> tuple[list[Lead], list[Lead]]:
+    """For a model that does not look at which nodes are joined: its leads, and other patterns."""
+    graphs, probability = census.graphs, census.probability
+    local = [
+        x for x in local_leads(graphs, probability) if census.is_testable(x.pattern, x.rough_counts)
+    ]
+    return local[:_FROM_MINING], _varied(census, mine(graphs, probability, len(graphs)), local)
 
 
 def gather_leads(lab: Lab, rng: np.random.Generator) -> list[Lead]:
@@ -35,9 +45,13 @@ def gather_leads(lab: Lab, rng: np.random.Generator) -> list[Lead]:
     some = fitting(reduced.tried, order, len(graphs) // 4, bulk=_GENERATED_BULK)
     both = GraphSet.join([graphs, reduced.tried.take(some)])
     response = np.concatenate([census.probability, reduced.probabilities[some]])
-    known = {lead.pattern.key for lead in leads}
+    return leads + _varied(census, mine(both, response, len(graphs)), leads)
+
+
+def _varied(census: Census, ranked: list[Lead], earlier: list[Lead]) -> list[Lead]:
+    known = {lead.pattern.key for lead in earlier}
     mined: list[Lead] = []
-    for lead in mine(both, response, len(graphs))[: 4 * _FROM_MINING]:
+    for lead in ranked[: 4 * _FROM_MINING]:
         if len(mined) == _FROM_MINING:
             break
         # Many extensions of the same better patterns would crowd out the other leads.
@@ -45,4 +59,4 @@ def gather_leads(lab: Lab, rng: np.random.Generator) -> list[Lead]:
         is_new = lead.pattern.key not in known and not is_repeat
         if is_new and census.is_testable(lead.pattern, lead.rough_counts):
             mined.append(lead)
-    return leads + mined
+    return mined

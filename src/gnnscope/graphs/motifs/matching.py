@@ -172,10 +172,16 @@ def occurrences(pattern: Pattern, graphs: GraphSet) -> Matches:
     return Matches(*map(np.concatenate, columns))
 
 
+def tally(pattern: Pattern, found: Matches, graphs: GraphSet) -> ndarray:
+    hub = pattern.hub
+    owner = found.graph if hub is None else graphs.node_graph[np.unique(found.nodes[:, hub])]
+    return np.bincount(owner, minlength=len(graphs))
+
+
 def count(pattern: Pattern, graphs: GraphSet) -> ndarray:
-    """The number of occurrences in each graph."""
+    """The number of occurrences in each graph. A star counts once, whichever arms it takes."""
     totals = [np.zeros(0, np.int64)]
     for ids in chunks(graphs.bulk, len(graphs), _ROWS // _ALLOWANCES[0]):
         subset = graphs if len(ids) == len(graphs) else graphs.take(ids)
-        totals.append(np.bincount(occurrences(pattern, subset).graph, minlength=len(ids)))
+        totals.append(tally(pattern, occurrences(pattern, subset), subset))
     return np.concatenate(totals)

@@ -9,9 +9,11 @@ from numpy import ndarray
 from gnnscope.graphs.core.arrays import histograms, spread
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.motifs.matching import Matches, embeddings
-from gnnscope.graphs.motifs.pattern import Pattern, plain_shapes
+from gnnscope.graphs.motifs.pattern import MAX_EDGES, Pattern, plain_shapes, star
+from gnnscope.graphs.results import ANY
 
 _BEAM, _LEVELS = 8, 5
+_TYPES = 24  # the commonest, from which patterns are grown
 _CHILDREN = 64  # the most frequent extensions of a pattern that are scored
 _EMBEDDINGS = 20_000
 _SIZE_PRICE = 0.015
@@ -73,6 +75,36 @@ def _extensions(
         yield float(contrasts[i]), Pattern.of(child.nodes, child.edges, stock)
 
 
+def local_leads(graphs: GraphSet, response: ndarray) -> list[Lead]:
+    """The types, and the least degrees at each type, that go best with the response."""
+    stock, nodes, count = graphs.stock, graphs.node_graph, len(graphs)
+    ends = [np.bincount(end, minlength=len(nodes)) for end in graphs.ends.T]
+    counts, shape = {}, (count, MAX_EDGES + 1)
+    for inward, degrees in enumerate(ends if stock.directed else [graphs.degrees]):
+        for kind in (ANY, *_commonest(graphs.node_types)):
+            fits = (graphs.node_types == kind) | (kind == ANY)
+            exactly = histograms(nodes[fits], degrees[fits].clip(max=MAX_EDGES), shape)
+            at_least = exactly[:, ::-1].cumsum(1)[:, ::-1]
+            for arms in range(3, min(MAX_EDGES, degrees[fits].max()) + 1):
+                counts[star(arms, stock, kind, bool(inward))] = at_least[:, arms]
+    for kind in _commonest(graphs.node_types):
+        owner = nodes[graphs.node_types == kind]
+        counts[Pattern.of([kind], [], stock)] = np.bincount(owner, minlength=count)
+    for kind in _commonest(graphs.edge_types):
+        owner = graphs.edge_graph[graphs.edge_types == kind]
+        counts[Pattern.of([ANY, ANY], [(0, 1, kind)], stock)] = np.bincount(owner, minlength=count)
+    contrasts = _contrasts(np.array([*counts.values()]), graphs.sizes, response).tolist()
+    leads = [Lead(p, contrast, counts[p]) for p, contrast in zip(counts, contrasts, strict=True)]
+    return sorted((x for x in leads if not x.pattern.is_trivial), key=lambda x: -abs(x.contrast))
+
+
+def _commonest(types: ndarray) -> list[int]:
+    frequency = np.bincount(types)
+    return np.argsort(-frequency, kind="stable")[
+        : min(_TYPES, np.count_nonzero(frequency))
+    ].tolist()
+
+
 def mine(graphs: GraphSet, response: ndarray, real: int) -> list[Lead]:
     """Leads, most promising first. Each occurs in at least two of the first `real` graphs."""
     leads: dict[int, Lead] = {}
@@ -93,8 +125,7 @@ def mine(graphs: GraphSet, response: ndarray, real: int) -> list[Lead]:
             typed = [shape.typed_like(graphs, matches.nodes[i], matches.edges[i]) for i in rows]
             keys = [pattern.key for pattern in typed]
             assess(typed[keys.index(max(keys, key=keys.count))])
-    frequency = np.bincount(graphs.node_types)
-    beam = [Pattern.of([kind], [], stock) for kind in np.argsort(-frequency, kind="stable")[:24]]
+    beam = [Pattern.of([kind], [], stock) for kind in _commonest(graphs.node_types)]
     for level in range(_LEVELS + 1):
         children: dict[int, tuple[float, Pattern]] = {}
         for pattern in beam:

@@ -74,6 +74,8 @@ def _line(pattern: Pattern, legend: Legend) -> str:
         branches = [link + write(child) for link, child in children[node]]
         aside = "".join(f"({branch})" for branch in branches[:-1])
         name = legend.node_name(pattern.nodes[node])
+        if set(name) & set("+-=#:~@()<>"):  # or a charge would read as a bond
+            name = f"[{name}]"
         return name + closures[node] + aside + "".join(branches[-1:])
 
     def awkwardness(node: int) -> tuple[int, bool, int]:

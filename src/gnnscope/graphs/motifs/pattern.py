@@ -13,6 +13,7 @@ from numpy import ndarray
 from gnnscope.graphs.core.graphset import GraphSet, Stock
 from gnnscope.graphs.results import ANY
 
+MAX_EDGES = 14  # of a motif
 Edge = tuple[int, int, int]  # its two ends and its type
 
 
@@ -53,6 +54,14 @@ class Pattern:
     def is_trivial(self) -> bool:
         """Whether it stands for just any node or any edge."""
         return self.size == len(self.nodes) + len(self.edges) <= 3
+
+    @property
+    def hub(self) -> int | None:
+        """The centre, if this is a star of three or more arms that may end in any node."""
+        centre = max(range(len(self.nodes)), key=lambda node: len(self.links[node]))
+        arms = self.nodes[:centre] + self.nodes[centre + 1 :]
+        is_star = 3 <= len(self.links[centre]) == len(self.edges) == len(arms)
+        return centre if is_star and set(arms) == {ANY} else None
 
     @cached_property
     def links(self) -> list[list[tuple[int, int, bool]]]:
@@ -98,6 +107,12 @@ class Pattern:
         first[a] = second[b] = None
         return rx.is_isomorphic(first, second, eq, eq, id_order=False)
 
+    def opposite(self) -> "Pattern":
+        """With types 0 and 1 swapped."""
+        swap = {0: 1, 1: 0}
+        edges = tuple((u, v, swap.get(kind, kind)) for u, v, kind in self.edges)
+        return Pattern(tuple(swap.get(kind, kind) for kind in self.nodes), edges, self.directed)
+
     def grown(self, u: int, v: int, edge_type: int, node_type: int = ANY) -> "Pattern":
         """With one more edge. An end past the last node is a new node of `node_type`."""
         new = (node_type,) * (max(u, v) == len(self.nodes))
@@ -132,9 +147,14 @@ class Pattern:
         return np.array(self.nodes), edges[:, :2], edges[:, 2]
 
 
+def star(arms: int, stock: Stock, centre: int = ANY, inward: bool = False) -> Pattern:
+    edges = [(tip, 0, ANY) if inward else (0, tip, ANY) for tip in range(1, arms + 1)]
+    return Pattern.of([centre] + [ANY] * arms, edges, stock)
+
+
 def plain_shapes(stock: Stock) -> list[Pattern]:
     """Untyped rings, stars and cliques, which growing a pattern edge by edge would rarely reach."""
     shapes = [(n, [(i, (i + 1) % n) for i in range(n)]) for n in range(3, 9)]
-    shapes += [(n + 1, [(0, arm + 1) for arm in range(n)]) for n in range(3, 7)]
     shapes += [(n, list(combinations(range(n), 2))) for n in (4, 5)]
-    return [Pattern.of([ANY] * n, [(*ends, ANY) for ends in edges], stock) for n, edges in shapes]
+    closed = [Pattern.of([ANY] * n, [(*ends, ANY) for ends in edges], stock) for n, edges in shapes]
+    return closed + [star(arms, stock) for arms in range(3, 7)]

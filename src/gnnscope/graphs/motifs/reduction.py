@@ -14,11 +14,10 @@ from numpy import ndarray
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.structure import component_labels, repeated_edges
 from gnnscope.graphs.goals import Goal
-from gnnscope.graphs.motifs.pattern import Pattern
+from gnnscope.graphs.motifs.pattern import MAX_EDGES, Pattern
 from gnnscope.graphs.oracle import Session
 from gnnscope.graphs.results import ANY
 
-MAX_EDGES = 14  # of a motif
 Trials = Generator[GraphSet, bool, list[Pattern]]  # is sent whether the decision held
 
 

@@ -23,8 +23,11 @@ class Selection:
         self._reserve = self.session.left // 4  # for the last measurement
         self._closer: dict[tuple[int, int, int], Evidence] = {}
 
-    def run(self, leads: list[Lead]) -> list[Evidence]:
-        """Causes and companions, measured afresh, so that being picked does not flatter them."""
+    def run(self, leads: list[Lead], bystanders: list[Lead]) -> list[Evidence]:
+        """Causes and companions, measured afresh, so that being picked does not flatter them.
+
+        The `bystanders` are known not to be causes, but may be companions.
+        """
         affordable = (self.session.left - self._reserve) // (2 * _SCREENING * QUERIES_PER_TRIAL)
         tests = self.lab.test(
             [Question(x.pattern, _sign(x)) for x in leads[:affordable]], _SCREENING
@@ -34,12 +37,14 @@ class Selection:
         self._find_causes([max(e, e.reversed(), key=self._standing) for e in tests])
         if not self.causes:
             return []
-        rows = [(cause.pattern, cause.sign) for cause in self.causes] + self._companions(leads)
+        rows = [(cause.pattern, cause.sign) for cause in self.causes] + self._companions(
+            leads + bystanders
+        )
         trials = min(_FINAL, self.session.left // (len(rows) * QUERIES_PER_TRIAL))
-        questions = [
-            Question(p, sign, [c for c in self._spared if not c.contains(p)]) for p, sign in rows
-        ]
+        questions = [Question(p, sign, self._held_fixed(p), whole=True) for p, sign in rows]
         final = self.lab.test(questions, trials) if trials else []
+        # Where few edits of only one kind could be made, those are no fair sample.
+        final = [e for e in final if len(e.arms) == 2 or 3 * e.trials >= trials]
         # A cause that fails this test is dropped, unless its effect now proves to be near 0.
         return [e for e in final if e.arms and (e.is_cause or abs(e.effect) < LEAST_EFFECT)]
 
@@ -47,17 +52,27 @@ class Selection:
     def _spared(self) -> list[Pattern]:
         return [cause.pattern for cause in self.causes]
 
+    def _held_fixed(self, pattern: Pattern) -> list[Pattern]:
+        """The other causes, less later ones that overlap it: those would hide some effect."""
+        causes = self._spared
+        place = causes.index(pattern) if pattern in causes else len(causes)
+        apart = [c for c in causes[place + 1 :] if self.census.overlap(pattern, [c])[0] <= 0.5]
+        return [c for c in causes[:place] + apart if not c.contains(pattern)]
+
+    def _is_either_or(self, pattern: Pattern) -> bool:
+        """Whether it demands one of just two types, so that more of it is less of the other."""
+        stock, (node_types, _, edge_types) = self.census.graphs.stock, pattern.arrays()
+        typed = [stock.node_type_count] * int((node_types != ANY).any())
+        return typed + [stock.edge_type_count] * int((edge_types != ANY).any()) == [2]
+
     def _standing(self, evidence: Evidence) -> float:
         """Strength, with two corrections."""
-        pattern, stock, standing = evidence.pattern, self.census.graphs.stock, evidence.strength
+        pattern, standing = evidence.pattern, evidence.strength
         # Enough changes to something that is everywhere move any model.
         if standing > 0 and self.census.is_widespread(pattern):
             standing /= max(1, evidence.copies / _FEW_EDITS)
-        # With two types, more of one is less of the other. The one for the target is plainer.
-        node_types, _, edge_types = pattern.arrays()
-        typed = [stock.node_type_count] * int((node_types != ANY).any())
-        typed += [stock.edge_type_count] * int((edge_types != ANY).any())
-        return standing * (0.7 if typed == [2] and evidence.sign < 0 else 1)
+        # Of two opposites, the one that speaks for the target is plainer.
+        return standing * (0.7 if evidence.sign < 0 and self._is_either_or(pattern) else 1)
 
     def _look_closer(self, pattern: Pattern, sign: int) -> Evidence | None:
         """None once the budget is spent."""
@@ -72,9 +87,7 @@ class Selection:
     def _find_causes(self, queue: list[Evidence]) -> None:
         """Lazily greedy: a lead is measured again only when it is the best on older evidence."""
         while len(self.causes) < MAX_CAUSES:
-            queue = sorted(
-                (e for e in queue if e.strength >= self._bar(e.pattern)), key=self._standing
-            )
+            queue = sorted((e for e in queue if self._is_strong(e)), key=self._standing)
             if not queue:
                 return
             best = queue.pop()
@@ -85,10 +98,17 @@ class Selection:
             elif best.is_cause:
                 self.causes.append(self._sharpest(self._simplest(best, queue), [best, *queue]))
 
+    def _is_strong(self, evidence: Evidence) -> bool:
+        if self._standing(evidence) < LEAST_EFFECT:
+            return False
+        return evidence.strength >= self._bar(evidence.pattern)
+
     def _bar(self, pattern: Pattern) -> float:
         """The strength that a new cause needs. A variant of a known one must add much to it."""
         related = []
         for cause in self.causes:
+            if self._is_either_or(pattern) and pattern.opposite().key == cause.pattern.key:
+                return float("inf")
             touching, within = self.census.overlap(pattern, [cause.pattern])
             if cause.pattern.contains(pattern) or within > 0.5:
                 return float("inf")

@@ -43,7 +43,7 @@ def places_in(found: Iterable[tuple[Pattern, Matches]]) -> ndarray:
     return np.unique(np.concatenate([NO_ITEMS, *(places_of(*pair).ravel() for pair in found)]))
 
 
-def graph_of(graphs: GraphSet, places: ndarray) -> ndarray:
+def _graph_of(graphs: GraphSet, places: ndarray) -> ndarray:
     items, kinds = np.divmod(places, 3)
     by_node = np.searchsorted(graphs.node_ptr, items, side="right")
     return np.where(kinds == RETYPE, by_node, np.searchsorted(graphs.edge_ptr, items, "right")) - 1
@@ -58,22 +58,33 @@ class Surgeon:
         self._by_sockets = Lottery(sockets(self._donors))
 
     def breaking(
-        self, count: int, owner: ndarray, places: ndarray, spared: ndarray
-    ) -> tuple[ndarray, ndarray]:
-        """Places that between them spoil the occurrences, and the graphs where some are left.
+        self, count: int, pattern: Pattern, found: Matches, spared: ndarray, whole: ndarray
+    ) -> tuple[ndarray, ndarray, ndarray]:
+        """Places that between them spoil the occurrences; and for each graph, how many of those
+        were aimed at, and whether some are left.
 
-        All occurrences in one graph are spoiled in the same respect, drawn at random.
+        All occurrences in one graph are spoiled in the same respect, drawn at random. In a graph
+        that `whole` marks, each loses all its node types, or else all its edge types or arms.
         """
-        rng, chosen = self._rng, [places[:0, 0]]
-        liking = rng.random((count, places.shape[1]))[owner] - 2 * is_among(places, spared)
-        target = places[np.arange(len(owner)), liking.argmax(1)]
-        alive, reachable = np.ones(len(owner), bool), liking.max(1) >= 0
+        rng, chosen, aimed = self._rng, [NO_ITEMS], np.zeros(count, np.int64)
+        owner, places = found.graph, places_of(pattern, found)
+        free = ~is_among(places, spared)
+        liking = rng.random((count, places.shape[1]))[owner] - 2 * ~free
+        targets = np.arange(places.shape[1]) == liking.argmax(1)[:, None]
+        if (kind := (places % 3).min(initial=UNLINK)) != UNLINK or pattern.hub is not None:
+            together = free & (places % 3 == kind) & whole[owner, None]
+            if kind == UNLINK:
+                together[:, :2] = False  # a hub with two arms is no hub, but stays in place
+            targets = np.where(together.any(1, keepdims=True), together, targets)
+        alive, reachable = np.ones(len(owner), bool), free.any(1)
         for _ in range(MAX_EDITS):
             if len(rows := np.flatnonzero(alive & reachable)) == 0:
                 break
-            chosen.append(target[rows[best_in_group(owner[rows], rng.random(len(rows)))]])
+            best = rows[best_in_group(owner[rows], rng.random(len(rows)))]
+            chosen.append(places[best][targets[best]])
+            aimed[owner[best]] += 1
             alive[rows] = ~is_among(places[rows], np.sort(chosen[-1])).any(1)
-        return np.concatenate(chosen), np.unique(owner[alive])
+        return np.concatenate(chosen), aimed, np.bincount(owner[alive], minlength=count) > 0
 
     def elsewhere(
         self, graphs: GraphSet, like: ndarray, avoided: ndarray, bridges: Bridges
@@ -85,7 +96,7 @@ class Surgeon:
             [_place(RETYPE, nodes), _place(RECOLOUR, edges), _place(UNLINK, edges)]
         )
         places = places[~is_among(places, avoided)]
-        groups, wanted_groups = (3 * graph_of(graphs, p) + p % 3 for p in (places, like))
+        groups, wanted_groups = (3 * _graph_of(graphs, p) + p % 3 for p in (places, like))
         wanted = np.bincount(wanted_groups, minlength=3 * len(graphs))
         # An edge on a cycle is deleted and a bridge is moved, so match bridges with bridges.
         movable = _place(UNLINK, bridges.edges)

@@ -17,7 +17,7 @@ from gnnscope.graphs.motifs.evidence import FEWEST_TRIALS, NO_TRIALS, Arm, Evide
 from gnnscope.graphs.motifs.grafting import Grafter
 from gnnscope.graphs.motifs.matching import count, occurrences
 from gnnscope.graphs.motifs.pattern import Pattern
-from gnnscope.graphs.motifs.surgery import MAX_EDITS, Surgeon, graph_of, places_in, places_of
+from gnnscope.graphs.motifs.surgery import MAX_EDITS, Surgeon, places_in, places_of
 from gnnscope.graphs.oracle import Session
 
 QUERIES_PER_TRIAL = 4  # a break and an addition, each with its control
@@ -26,11 +26,20 @@ _ATTEMPTS = 3  # edits made for each trial, of which the most realistic is used
 
 @dataclass(frozen=True)
 class Question:
-    """Whether `pattern` acts in the direction `sign`, with the `spared` patterns held fixed."""
+    """Whether `pattern` acts in the direction `sign`, with the `spared` patterns held fixed.
+
+    One edit to each occurrence shows whether all its parts are needed. But a trained model still
+    knows a group with one atom changed, so the size of the effect takes edits to all of them.
+    Every other trial makes those or, with `whole`, every trial.
+    """
 
     pattern: Pattern
     sign: int
     spared: Sequence[Pattern] = ()
+    whole: bool = False
+
+    def wholly(self, attempts: int) -> ndarray:
+        return (np.arange(attempts) // _ATTEMPTS % 2 == 0) | self.whole
 
 
 @dataclass(frozen=True)
@@ -131,7 +140,9 @@ class Lab:
         graphs, found = census.graphs.take(ids), census.matches_in(pattern, ids)
         own = places_of(pattern, found)
         kept = places_in((other, census.matches_in(other, ids)) for other in question.spared)
-        places, unfinished = surgeon.breaking(len(ids), found.graph, own, kept)
+        places, edits, unfinished = surgeon.breaking(
+            len(ids), pattern, found, kept, question.wholly(len(ids))
+        )
         bridges = find_bridges(graphs)
         treated = surgeon.apply(graphs, places, bridges)
         others, crowded = surgeon.elsewhere(graphs, places, np.union1d(own, kept), bridges)
@@ -139,9 +150,7 @@ class Lab:
 
         pairs = GraphSet.join([treated, control])
         left, remaining = count(pattern, pairs).reshape(2, -1)
-        edits = np.bincount(graph_of(graphs, places), minlength=len(ids))
-        sound = left == 0
-        sound[unfinished] = edits[unfinished] == MAX_EDITS
+        sound = np.where(unfinished, edits == MAX_EDITS, left == 0)
         sound &= (left < remaining) & _hold_alike(question.spared, pairs)
         sound[crowded] = False
         typical = np.sort(edits)[int(np.ceil(0.7 * (len(edits) - 1)))]
@@ -155,7 +164,8 @@ class Lab:
         # Graphs that have just lost the motif have all else that it may need to act.
         restored = np.arange(len(lost.hosts))[: trials // 2]
         counts, favoured = census.counts(pattern), census.is_member == (question.sign > 0)
-        lacks = ~favoured & (counts < np.median(counts[favoured & (counts > 0)]))
+        usual = np.median(counts[favoured & (counts > 0)])
+        lacks = ~favoured & (counts < usual)
         lackers = self._draw(lacks if lacks.any() else ~favoured, trials - len(restored))
         starts = _Starts(
             GraphSet.join([lost.graphs.take(restored), lackers.graphs]),
@@ -163,12 +173,15 @@ class Lab:
             np.concatenate([lost.flaws[restored], lackers.flaws]),
         )
         graphs = starts.graphs.take(np.repeat(np.arange(len(starts.hosts)), _ATTEMPTS))
-        treated, added = self._grafter.graft(graphs, pattern, copies, census.matches(pattern))
-        kept = places_in((other, occurrences(other, treated)) for other in question.spared)
-        places = self._surgeon.breaking(len(graphs), added.graph, places_of(pattern, added), kept)[
-            0
-        ]
-        pairs = GraphSet.join([treated, self._surgeon.apply(treated, places)])
+        if pattern.hub is not None and pattern.demands[0] == 0 and not self._domain.is_molecular:
+            # A grafted star would bring a crowd of leaves, which say more than its hub does.
+            pairs = self._grafter.make_hubs(graphs, pattern, min(int(np.ceil(usual)), MAX_EDITS))
+        else:
+            treated, added = self._grafter.graft(graphs, pattern, copies, census.matches(pattern))
+            kept = places_in((other, occurrences(other, treated)) for other in question.spared)
+            whole = question.wholly(len(graphs))
+            places = self._surgeon.breaking(len(graphs), pattern, added, kept, whole)[0]
+            pairs = GraphSet.join([treated, self._surgeon.apply(treated, places)])
         more, fewer = count(pattern, pairs).reshape(2, -1)
         return _Attempts(starts, pairs, (more > fewer) & _hold_alike(question.spared, pairs))
 
