@@ -4,6 +4,7 @@ import ctypes
 import io
 import os
 import pickle
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
@@ -80,6 +81,17 @@ def completed(client: Any, futures: Mapping[Any, Any]) -> Generator[tuple[Any, A
             yield futures[future], result
     finally:
         client.cancel([future for future in futures if not future.done()])
+
+
+def worker_memory() -> int | None:
+    """In a task, the bytes at which Dask stops its worker."""
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        manager = sys.modules["distributed"].get_worker().memory_manager
+    except ValueError:
+        return None
+    return int((manager.memory_limit or 0) * (manager.memory_pause_fraction or 1))
 
 
 def _run_alone(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -57,11 +57,16 @@ def test_parameters_are_filled_by_name(model, names):
     ("model", "message"),
     [
         (module(lambda self, x, adjacency: x), "takes 'adjacency'.*forward="),
-        (module(lambda self, *args: args), "names no parameter"),
+        (module(lambda self, *args: args), "no forward that names its inputs"),
+        (gnn.GAE(gnn.GCNConv(2, 2)), r"model.decode\(model.encode"),
         ({"weight": torch.ones(1)}, "state_dict"),
         (lambda data: data.x, r"shape \(6, 2\).*2 rows"),
         (lambda data: torch.full((2, 2), torch.nan), "NaN or infinite for 2 of 2"),
         (lambda data: (data.x, data.x), "tuple"),
+        (
+            module(lambda self, x, edge_index, batch=None: (x, x[0])),
+            r"\[6, 2\], \[2\]\..*data: model\(data.x, data.edge_index, batch=data.batch\)\[0\]",
+        ),
         (lambda data: "no", "not scores"),
         (lambda data: torch.rand(2, 2), "random in eval mode"),
         (lambda data: np.random.rand(2, 2), "random in eval mode"),

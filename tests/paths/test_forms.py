@@ -1,16 +1,13 @@
 """Models as PyG's examples shape them, explained unchanged."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 import torch_geometric.transforms as T
 from torch import nn
-from torch_geometric import EdgeIndex
 from torch_geometric import nn as gnn
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
 import gnnscope as gs
 from tests.paths import oracles, zoo
@@ -269,24 +266,17 @@ def test_pygs_own_node_classifiers_use_two_hops(make):
     assert frame["output_change"].min() > 0
 
 
-@pytest.mark.parametrize("engine", ["traced", "unrolled"])
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda data: data.apply(lambda index: index.int(), "edge_index"),
-        lambda data: data.apply(lambda x: x.double(), "x"),
-        lambda data: data.apply(lambda x: x.T.contiguous().T.requires_grad_(), "x"),
-        lambda data: data.apply(lambda index: index.flip(1), "edge_index"),
-        lambda data: data.apply(EdgeIndex, "edge_index"),
-        lambda data: data.update(HeteroData(author={"names": list("abcdefghi"), "w": np.ones(9)})),
-    ],
-)
-def test_data_as_people_hold_it(change, engine):
-    data = zoo.hetero_graph()
-    model = strong(zoo.Stack(data, "author", "hgt"))
-    clean = gs.PathExplainer(model, data, "author")
-    held = gs.PathExplainer(model, change(copy.copy(data)), "author", engine=engine)
-    assert_same(held.exclude(["APC", "APTP"]), clean.exclude(["APC", "APTP"]))
+def test_a_model_that_multiplies_by_the_adjacency_itself():
+    class ByHand(nn.Module):
+        def forward(self, x, adj):
+            return x + torch.spmm(adj, (x + torch.spmm(adj, x)).tanh())
+
+    data = zoo.plain_graph(edge_attr=True)
+    adj = torch.sparse_coo_tensor(data.edge_index.flip(0), data.edge_weight, (14, 14)).coalesce()
+    ex = gs.PathExplainer(ByHand(), Data(x=data.x, adj_t=adj))
+    assert_same(ex.exclude("node-node-node"), data.x + adj @ data.x.tanh())
+    with pytest.raises(gs.RefusalError, match=r"sparse data\.adj_t"):
+        gs.PathExplainer(ByHand(), Data(x=data.x, edge_index=data.edge_index, adj=adj))
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,27 @@ def test_work_that_cannot_fit_is_refused_with_the_estimate(engine, monkeypatch):
         gs.PathExplainer(strong(zoo.Stack(data, "author", depth=4)), data, "author", engine=engine)
 
 
+@pytest.mark.parametrize(
+    ("line", "top", "limit", "held"),
+    [
+        ("0::", "", "memory.max", "anon"),
+        ("4:memory:", "memory", "memory.limit_in_bytes", "total_rss"),
+    ],
+)
+def test_the_limit_of_a_job_above_this_process_counts(
+    line, top, limit, held, tmp_path, monkeypatch
+):
+    (tmp_path / "own").write_text(f"3:cpuset:/\n{line}/job/step\n")
+    for group, most in (("job", "5000"), ("job/step", "max")):
+        folder = tmp_path / top / group
+        folder.mkdir(parents=True)
+        (folder / limit).write_text(f"{most}\n")
+        (folder / "memory.stat").write_text(f"file 3000\n{held} 1200\n")
+    monkeypatch.setattr(room, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(room, "_CGROUPS", tmp_path)
+    assert room.free_bytes(None) == 3800
+
+
 def fixed_job():
     """Made without random numbers, so that it is the same on any machine."""
     data = HeteroData(a={"x": torch.tensor([[1.0], [-2], [3]])}, b={"x": torch.zeros(2, 1)})

@@ -190,6 +190,8 @@ def broken(change):
         ({"index": torch.ones(4, dtype=torch.bool)}, "mask of 4 items"),
         ({"index": [0, 1, 1, 0]}, "make it boolean"),
         ({"index": [0.5]}, "integers"),
+        ({"index": "test_mask"}, "no 'test_mask'"),
+        ({"forward": lambda m, d: d[zoo.PA].edge_index[0] * 1.0}, "links, pass.*edge_index"),
         ({"engine": "tracd"}, "Did you mean 'traced'"),
         ({"depth": 0}, "depth"),
         ({"memory": "lots"}, "2GiB"),

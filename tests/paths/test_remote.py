@@ -6,14 +6,16 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
+import psutil
 import pytest
 import torch
 from torch_geometric import nn as gnn
 
 import gnnscope as gs
-from gnnscope.paths import checkpoint
+from gnnscope.paths import checkpoint, room
 from tests.paths import zoo
 from tests.paths.zoo import assert_same, strong
 
@@ -70,6 +72,16 @@ with distributed.Client({client.scheduler.address!r}) as client:
 assert spread == gs.PathExplainer(model, data).rank()
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT, timeout=120)
+
+
+def test_a_worker_keeps_within_its_own_memory_limit(client):
+    def free_under(limit):
+        manager = sys.modules["distributed"].get_worker().memory_manager
+        with mock.patch.object(manager, "memory_limit", limit):
+            return room.free_bytes(None), psutil.Process().memory_info().rss
+
+    free, held = client.submit(free_under, 2 << 30).result()
+    assert free + held == pytest.approx(0.8 * (2 << 30), rel=0.01)  # where Dask pauses a worker
 
 
 def test_a_worker_killed_midway(client, tmp_path, monkeypatch):

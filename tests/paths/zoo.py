@@ -84,6 +84,7 @@ CONVS = {
     "gat-mean": (lambda same: gnn.GATConv(W, W, 2, concat=False, add_self_loops=False), None),
     "gat-edges": (lambda s: gnn.GATConv(W, W, edge_dim=W, add_self_loops=s), "edge_attr"),
     "gatv2": (lambda same: gnn.GATv2Conv(W, HALF, 2, add_self_loops=same), None),
+    "gatv2-mean": (lambda s: gnn.GATv2Conv(W, W, 2, False, add_self_loops=s, residual=True), None),
     "graph": (lambda same: gnn.GraphConv(W, W, "mean"), "edge_weight"),
     "gin": (lambda same: gnn.GINConv(mlp(), train_eps=True), None),
     "gine": (lambda same: gnn.GINEConv(mlp()), "edge_attr"),

@@ -86,8 +86,9 @@ class Guard(TorchFunctionMode):
 
     def undo_writes(self) -> None:
         while self._backups:
-            tensor, before = self._backups.pop()
+            tensor, before = self._backups[-1]
             tensor.copy_(before)
+            self._backups.pop()
 
 
 class RandomState:
@@ -119,11 +120,32 @@ class RandomState:
 
 
 @contextmanager
+def restoring(restore: Callable[[], None]) -> Iterator[None]:
+    """Calls `restore` afterwards, and again if Ctrl-C lands in the middle of that."""
+    try:
+        try:
+            yield
+        finally:
+            restore()
+    except KeyboardInterrupt:
+        restore()
+        raise
+
+
+@contextmanager
 def evaluating(roots: Sequence[Module]) -> Iterator[None]:
     """Eval mode, with layer caches off. Every attribute of every module is put back after."""
     modules = {module for root in roots for module in root.modules()}
     saved = [(module, dict(vars(module)), dict(module._buffers)) for module in modules]
-    try:
+
+    def put_back() -> None:
+        for module, attributes, buffers in saved:
+            vars(module).clear()
+            vars(module).update(attributes)
+            module._buffers.clear()
+            module._buffers.update(buffers)
+
+    with restoring(put_back):
         if any(module.training for module in modules):
             for root in roots:
                 root.eval()
@@ -136,12 +158,6 @@ def evaluating(roots: Sequence[Module]) -> Iterator[None]:
             if any(p is not None and is_lazy(p) for p in module._parameters.values()):
                 state["_forward_pre_hooks"] = {-1: _refuse_untrained}
         yield
-    finally:
-        for module, attributes, buffers in saved:
-            vars(module).clear()
-            vars(module).update(attributes)
-            module._buffers.clear()
-            module._buffers.update(buffers)
 
 
 def _refuse_untrained(module: Module, _inputs: Any) -> None:

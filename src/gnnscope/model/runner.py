@@ -3,7 +3,7 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import chain
@@ -15,7 +15,7 @@ from torch.nn import Module
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gnnscope.errors import ModelError, RefusalError
-from gnnscope.model.isolation import Guard, RandomState, evaluating, storage_key
+from gnnscope.model.isolation import Guard, RandomState, evaluating, restoring, storage_key
 from gnnscope.model.signature import call_by_name
 
 Forward = Callable[[Any, Any], Any]
@@ -112,10 +112,8 @@ class ModelRunner:
     def _isolated(self, data: Any) -> Iterator[Guard]:
         guard = Guard(lambda: self.own_memory(data))
         with evaluating(self._roots), torch.no_grad():
-            try:
+            with restoring(guard.undo_writes):
                 yield guard
-            finally:
-                guard.undo_writes()
             if guard.stopped_dropout:
                 self.tell(_DROPOUT_NOTE)
 
@@ -129,16 +127,21 @@ class ModelRunner:
         with self._isolated(data) as guard:
             with guard, within or nullcontext():
                 output = self._forward(self.model, copy.copy(data))
+            if isinstance(self._forward, call_by_name) and _is_several(output, tuple):
+                shapes = (list(o.shape) if isinstance(o, Tensor) else "other" for o in output)
+                raise ModelError(
+                    f"The model returns a tuple of {', '.join(map(str, shapes))}. "
+                    "Say which holds the scores, as in "
+                    f"forward=lambda model, data: {self._forward.text(data)}[0]"
+                )
             # The output may share memory with a tensor that is about to be restored.
             return tree_map_only(Tensor, guard.rescue, output) if guard.saw_writes else output
 
     @contextmanager
     def _keeping_random_state(self) -> Iterator[RandomState]:
         state = RandomState(self.device)
-        try:
+        with restoring(state.restore):
             yield state
-        finally:
-            state.restore()
 
     def _compare_runs(self, first: Any, second: Any) -> None:
         for a, b in zip(tree_leaves(first), tree_leaves(second), strict=False):
@@ -171,9 +174,7 @@ def as_scores(output: Any) -> Tensor:
     """What the model returned, as one tensor."""
     if isinstance(output, Tensor):
         return output
-    if isinstance(output, dict) or (
-        isinstance(output, tuple | list) and any(isinstance(o, Tensor) and o.ndim for o in output)
-    ):
+    if isinstance(output, dict) or _is_several(output, tuple, list):
         raise ModelError(f"The model returns a {type(output).__name__}, not one tensor. {_PICK}")
     try:
         return torch.as_tensor(output)
@@ -183,7 +184,7 @@ def as_scores(output: Any) -> Tensor:
         ) from error
 
 
-def as_rows(output: Any, rows: int, unit: str) -> Tensor:
+def as_rows(output: Any, rows: int, unit: str, remedy: str = _PICK) -> Tensor:
     """`output` as `[rows, columns]`, where each row belongs to one `unit` (a graph, say)."""
     scores = as_scores(output)
     shape = tuple(scores.shape)
@@ -194,7 +195,7 @@ def as_rows(output: Any, rows: int, unit: str) -> Tensor:
     if scores.ndim != 2 or len(scores) != rows or scores.shape[1] == 0:
         raise ModelError(
             f"The model's output has shape {shape}, but one row for each {unit} "
-            f"was expected ({rows} rows). {_PICK}"
+            f"was expected ({rows} rows). {remedy}"
         )
     broken = is_broken(scores)
     if broken.any():
@@ -213,6 +214,12 @@ def is_discrete(scores: Tensor) -> bool:
 def is_broken(scores: Tensor) -> Tensor:
     """Which rows hold no usable scores. One log-probability among others may be -inf."""
     return ~scores.amax(-1).isfinite()
+
+
+def _is_several(output: Any, *kinds: type[Sequence[Any]]) -> bool:
+    return isinstance(output, kinds) and any(
+        isinstance(item, Tensor) and item.ndim for item in output
+    )
 
 
 def _modules_behind(function: Any) -> list[Module]:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch_geometric.data import HeteroData
@@ -10,8 +10,13 @@ from torch_geometric.nn import Sequential
 
 from gnnscope.errors import ModelError
 
-_REMEDY = "Say how to call it: forward=lambda model, data: model(...)."
+_CALL = "Say how to call it: forward=lambda model, data: model(...)."
+_AUTOENCODER = (
+    "Say how to call it, such as forward=lambda model, data: "
+    "model.decode(model.encode(data.x, data.edge_index), data.edge_label_index)."
+)
 _ALIASES = {
+    "adj": "adj_t",
     "batch_idx": "batch",
     "batch_index": "batch",
     "edge_feat": "edge_attr",
@@ -38,30 +43,52 @@ _INPUTS = {
 _MAY_BE_NONE = {"batch", "edge_attr", "x"}
 
 
-def call_by_name(model: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+class _Argument(NamedTuple):
+    value: Any
+    text: str
+
+
+class call_by_name:
     """A function `(model, data) -> output` that fills the model's parameters from the data."""
-    parameters = _parameters(model)
-    if not parameters:
-        raise ModelError(f"The model's forward names no parameter to pass the graph to. {_REMEDY}")
-    first, *others = parameters
-    alone = all(other.default is not other.empty for other in others)
-    # A lone `batch` is a Batch, and a function's lone parameter is one whatever its name.
-    names_an_input = _attribute(first.name) in _INPUTS - {"batch"}
-    if alone and not (names_an_input and (others or isinstance(model, torch.nn.Module))):
-        return lambda model, data: model(data)
 
-    def call(model: Any, data: Any) -> Any:
-        args, kwargs = [], {}
-        for parameter in parameters:
-            if parameter.default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY:
-                args.append(_required(parameter.name, data))
-            elif parameter.default is parameter.empty:
-                kwargs[parameter.name] = _required(parameter.name, data)
+    def __init__(self, model: Callable[..., Any]) -> None:
+        self._parameters = _parameters(model)
+        if not self._parameters:
+            remedy = (
+                _AUTOENCODER if hasattr(model, "encode") and hasattr(model, "decode") else _CALL
+            )
+            raise ModelError(f"The model has no forward that names its inputs. {remedy}")
+        first, *others = self._parameters
+        alone = all(other.default is not other.empty for other in others)
+        # A lone `batch` is a Batch, and a function's lone parameter is one whatever its name.
+        names_an_input = _attribute(first.name) in _INPUTS - {"batch"}
+        is_module = isinstance(model, torch.nn.Module)
+        self._takes_data = alone and not (names_an_input and (others or is_module))
+
+    def __call__(self, model: Any, data: Any) -> Any:
+        arguments = self._arguments(data)
+        by_keyword = {keyword: given.value for keyword, given in arguments if keyword}
+        return model(*(given.value for keyword, given in arguments if not keyword), **by_keyword)
+
+    def text(self, data: Any) -> str:
+        """The same call, as the user would write it."""
+        written = (
+            f"{key}={given.text}" if key else given.text for key, given in self._arguments(data)
+        )
+        return f"model({', '.join(written)})"
+
+    def _arguments(self, data: Any) -> list[tuple[str | None, _Argument]]:
+        """Each with its keyword, unless it is passed by position."""
+        if self._takes_data:
+            return [(None, _Argument(data, "data"))]
+        arguments: list[tuple[str | None, _Argument]] = []
+        for parameter in self._parameters:
+            if parameter.default is parameter.empty:
+                keyword = parameter.name if parameter.kind == parameter.KEYWORD_ONLY else None
+                arguments.append((keyword, _required(parameter.name, data)))
             elif (name := _attribute(parameter.name)) in _INPUTS and name in _names(data):
-                kwargs[parameter.name] = _read(name, data)
-        return model(*args, **kwargs)
-
-    return call
+                arguments.append((parameter.name, _read(name, data)))
+        return arguments
 
 
 def _parameters(model: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -72,7 +99,7 @@ def _parameters(model: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
         found = inspect.signature(function).parameters.values()
     except ValueError as error:
-        raise ModelError(f"The model's signature cannot be read. {_REMEDY}") from error
+        raise ModelError(f"The model's signature cannot be read. {_CALL}") from error
     return [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
@@ -85,16 +112,17 @@ def _names(data: Any) -> list[str]:
     return list(data.keys())
 
 
-def _read(name: str, data: Any) -> Any:
-    if not isinstance(data, HeteroData):
-        return data[name]
-    by_type = data.collect(name, allow_empty=True)
+def _read(name: str, data: Any) -> _Argument:
+    by_type = data.collect(name, allow_empty=True) if isinstance(data, HeteroData) else {}
     if name == "edge_label_index" and len(by_type) == 1:
-        return next(iter(by_type.values()))
-    return by_type or data[name]
+        ((edge_type, pairs),) = by_type.items()
+        return _Argument(pairs, f"data[{edge_type}].{name}")
+    if by_type:
+        return _Argument(by_type, f"data.{name}_dict")
+    return _Argument(data[name], f"data.{name}")
 
 
-def _required(parameter: str, data: Any) -> Any:
+def _required(parameter: str, data: Any) -> _Argument:
     names, name = _names(data), _attribute(parameter)
     if parameter in names:
         return _read(parameter, data)
@@ -103,10 +131,10 @@ def _required(parameter: str, data: Any) -> Any:
     if name == "edge_index" and "adj_t" in names:
         return _read("adj_t", data)
     if name in ("data", "graph"):
-        return data
+        return _Argument(data, "data")
     if name in _MAY_BE_NONE:
-        return {} if isinstance(data, HeteroData) else None
+        return _Argument({}, "{}") if isinstance(data, HeteroData) else _Argument(None, "None")
     raise ModelError(
         f"The model's forward takes {parameter!r}, but the data holds only "
-        f"{', '.join(sorted(names))}. {_REMEDY}"
+        f"{', '.join(sorted(names))}. {_CALL}"
     )

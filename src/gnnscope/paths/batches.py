@@ -12,7 +12,7 @@ from torch_geometric.data import Batch, Data, Dataset, HeteroData
 
 from gnnscope.errors import InputError, near_matches
 from gnnscope.model import ModelRunner
-from gnnscope.model.isolation import RandomState
+from gnnscope.model.isolation import RandomState, restoring
 from gnnscope.paths.graph import NODE, TypedGraph, read_schema
 from gnnscope.paths.metapath import Schema
 from gnnscope.paths.task import GRAPH, Task
@@ -102,11 +102,8 @@ def list_graphs(data: Any) -> list[Any]:
             f"Expected a HeteroData, a Data, or a list or loader of them, not {type(data)}."
         )
     # A loader is read once, so that every cut meets the same sampled neighbours.
-    random_state = RandomState(None)
-    try:
+    with restoring(RandomState(None).restore):
         graphs = list(data)
-    finally:
-        random_state.restore()
     if not graphs:
         raise InputError("The dataset is empty: there is nothing to explain.")
     kind = HeteroData if isinstance(graphs[0], HeteroData) else Data
@@ -229,7 +226,13 @@ def _select(graphs: list[TypedGraph], task: Task, index: Any) -> list[Slice]:
     else:
         items = torch.arange(sum(sizes))
     chosen = torch.arange(len(items))
-    if index is not None:
+    if isinstance(index, str):
+        named = [_named_index(store, index) for store in stores]
+        if len(named) > 1 and not all(mask.dtype == torch.bool for mask in named):
+            raise InputError(f"With several batches, index={index!r} must name a boolean mask.")
+        masks = (mask[:size] if sampled else mask for mask, size in zip(named, sizes, strict=True))
+        chosen = _read_index(torch.cat(list(masks)), len(items), task.kind)
+    elif index is not None:
         wanted = _read_index(index, None if sampled else len(items), task.kind)
         chosen = _positions_of(wanted, items) if sampled else wanted
     if len(chosen) == 0:
@@ -241,6 +244,12 @@ def _select(graphs: list[TypedGraph], task: Task, index: Any) -> list[Slice]:
         slices.append(Slice(graph, rows, items[start : start + size], positions))
         start += size
     return slices
+
+
+def _named_index(store: Any, name: str) -> Tensor:
+    if name not in store:
+        raise InputError(f"The data has no {name!r} for index=. {near_matches(name, list(store))}")
+    return torch.as_tensor(store[name])
 
 
 def _read_index(index: Any, count: int | None, kind: str) -> Tensor:

@@ -39,8 +39,15 @@ class Task:
         sizes = {self.num_outputs(graph), self.num_items(graph)}
         if scores.ndim in (1, 2) and len(scores) in sizes:
             return scores
-        unit = f"{self.target!r} node" if self.kind == "node" else self.kind
-        return as_rows(scores, self.num_outputs(graph), unit)
+        is_typed = self.kind == "node" and graph.is_hetero
+        unit, rows = f"{self.target!r} node" if is_typed else self.kind, self.num_outputs(graph)
+        for link in graph.links if scores.ndim else ():
+            for name, value in graph.edge_store(link.key).items():
+                if name.endswith("_index") and getattr(value, "shape", None) == (2, len(scores)):
+                    pairs = f"edge_label_index=data{f'[{link.key}]' if link.key else ''}.{name}"
+                    target = f"target={link.key}, " if link.key else ""
+                    return as_rows(scores, rows, unit, f"If it scores links, pass {target}{pairs}.")
+        return as_rows(scores, rows, unit)
 
     def num_outputs(self, graph: TypedGraph) -> int:
         if self.kind == "node":

@@ -70,17 +70,19 @@ class Workload:
             self.starts = task.start_types(schema)
 
     def check_paths(self) -> None:
+        edges = {r for summary in self.summaries for r, count in summary.edges.items() if count}
+        if not edges:
+            raise InputError("The data has no edges, so there is no path to cut.")
+        if self.task.kind == "node" and not edges & set(self.schema.into[self.task.target]):
+            raise InputError(
+                f"No edge enters {self.task.target!r}, so there is no path to cut. Add reverse "
+                "edges, as ToUndirected does, or name another target."
+            )
         if not any(summary.depth for summary in self.summaries):
             raise RefusalError(
                 "The model's output does not depend on the edges in the data, so there is no path "
                 "to cut. If you pass forward=, take the edges from its own `data` argument. If the "
                 "model gives hard labels, return its scores instead."
-            )
-        edges = {r for summary in self.summaries for r, count in summary.edges.items() if count}
-        if self.task.kind == "node" and not edges & set(self.schema.into[self.task.target]):
-            raise InputError(
-                f"No edge enters {self.task.target!r}, so there is no path to cut. Add reverse "
-                "edges, as ToUndirected does, or name another target."
             )
 
     def narrowed(self, parts: Parts) -> "Workload":

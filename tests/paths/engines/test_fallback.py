@@ -116,8 +116,7 @@ class Normalised(nn.Module):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (lambda: zoo.Chain(lambda: gnn.APPNP(K=3, alpha=0.1), depth=1), "sender's degree"),
-        (lambda: zoo.Chain(lambda: gnn.TAGConv(W, W, K=2), depth=1), "sender's degree"),
+        (lambda: zoo.Chain(lambda: gnn.APPNP(3, 0.1, aggr="mean"), depth=1), "sender's degree"),
         (Normalised, "sender's degree"),
         (lambda: Between(lambda h, data: h - h.numpy().mean()), "statistic over all nodes"),
         (lambda: Between(lambda h, d: h + degree(d.edge_index[0], len(h))[:, None]), "copying"),

@@ -55,7 +55,7 @@ class Compressed:
         """The softmax within each row, and each row's log-sum-exp (very low for an empty row)."""
         scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
         if len(scores) == 0:
-            return scores, scores.new_full((len(self.pointers) - 1,), NO_SCORE)
+            return scores, scores.new_full((len(self.pointers) - 1, *scores.shape[1:]), NO_SCORE)
         peaks = torch.segment_reduce(scores, "max", offsets=self.pointers, unsafe=True)
         weights = (scores - peaks.index_select(0, self.rows)).exp_()
         totals = torch.segment_reduce(weights, "sum", offsets=self.pointers, unsafe=True)

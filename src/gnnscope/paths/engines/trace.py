@@ -82,7 +82,7 @@ class Trace:
                 senders=len(sent),
                 sender_count=counts[0],
                 blanks=blanks,
-                layer=self.layer,
+                layer=max(self.layer, *(1 + step.height for step in inputs)),
                 prepare=prepared if prepare else None,
             )
             return self._emit(hop, example)

@@ -187,5 +187,6 @@ def _scores(
     except (RuntimeError, IndexError, ValueError, AssertionError) as error:
         raise CannotUnroll(
             f"the model fails on a graph of another size ({type(error).__name__}: {error}). If it "
-            "has a parameter for each node, look that up by an attribute: embedding(data.node_id)"
+            "has a parameter for each node, look that up by an attribute: embedding(data.node_id). "
+            "If it multiplies by an adjacency matrix, pass that as a sparse data.adj_t"
         ) from error

@@ -23,11 +23,8 @@ def gat(
     size: Any = None,
     return_attention_weights: Any = None,
 ) -> Any:
-    pair, link = plain_pair(trace, x, edge_index), trace.link(edge_index)
-    reads_edges = edge_attr is not None and layer.lin_edge is not None
-    if pair is None or reduction_of(layer) != "sum" or reads_edges or return_attention_weights:
-        return NotImplemented
-    if layer.add_self_loops and link.sender != link.receiver:
+    pair = _gat_pair(trace, layer, x, edge_index, edge_attr)
+    if pair is None or return_attention_weights:
         return NotImplemented
     lin_src, lin_dst = layer.lin or layer.lin_src, layer.lin or layer.lin_dst
     values = lin_src(pair[0]).view(-1, layer.heads, layer.out_channels)
@@ -36,13 +33,40 @@ def gat(
     slope = layer.negative_slope
     if layer.add_self_loops:
         out, mass = _additive(trace, sent, own_scores, trace.without_self_edges(edge_index), slope)
-        loop_mass = F.leaky_relu(sent[1] + own_scores, slope).to(mass.dtype)
-        out = trace.rows(lambda *t: merge(t[:2], t[2:]), out, values, mass, loop_mass)
+        out = _with_loops(trace, out, values, mass, F.leaky_relu(sent[1] + own_scores, slope))
     else:
         out, _ = _additive(trace, sent, own_scores, edge_index, slope)
-    out = out.flatten(1) if layer.concat else out.mean(dim=1)
-    out = out if layer.res is None else out + layer.res(pair[1])
-    return out if layer.bias is None else out + layer.bias
+    return _gat_output(layer, out, pair[1])
+
+
+def gat_v2(
+    trace: Trace,
+    layer: Any,
+    x: Any,
+    edge_index: Tensor,
+    edge_attr: Any = None,
+    return_attention_weights: Any = None,
+) -> Any:
+    pair = _gat_pair(trace, layer, x, edge_index, edge_attr)
+    if pair is None or return_attention_weights:
+        return NotImplemented
+    heads, slope = layer.heads, layer.negative_slope
+    scorer = torch.block_diag(*layer.att[0])
+    values, own = layer.lin_l(pair[0]), layer.lin_r(pair[1])
+
+    def attend(values: Tensor, own: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
+        pattern = edges.by_heads(1)
+        pairs = values.index_select(0, pattern.columns).add_(own.index_select(0, pattern.rows))
+        weights, mass = pattern.softmax(F.linear(F.leaky_relu_(pairs, slope), scorer))
+        by_head = zip(values.chunk(heads, dim=1), weights.T.contiguous(), strict=True)
+        return torch.stack([pattern.sum(*head) for head in by_head], dim=1), mass
+
+    if not layer.add_self_loops:
+        return _gat_output(layer, trace.hop(attend, values, own, edge_index)[0], pair[1])
+    out, mass = trace.hop(attend, values, own, trace.without_self_edges(edge_index))
+    loop_mass = F.linear(F.leaky_relu(values + own, slope), scorer)
+    out = _with_loops(trace, out, values.view(-1, heads, layer.out_channels), mass, loop_mass)
+    return _gat_output(layer, out, pair[1])
 
 
 def transformer(
@@ -113,6 +137,27 @@ def merge(outs: tuple[Tensor, ...], masses: tuple[Tensor, ...]) -> Tensor:
         return outs[0]
     shares = torch.stack(masses).softmax(dim=0).to(outs[0].dtype)
     return dense.weighted_sum(outs, shares[..., None])
+
+
+def _gat_pair(
+    trace: Trace, layer: Any, x: Any, edge_index: Tensor, edge_attr: Any
+) -> tuple[Tensor, Tensor] | None:
+    link = trace.link(edge_index)
+    reads_edges = edge_attr is not None and layer.lin_edge is not None
+    loops_across = layer.add_self_loops and link.sender != link.receiver
+    if reduction_of(layer) != "sum" or reads_edges or loops_across:
+        return None
+    return plain_pair(trace, x, edge_index)
+
+
+def _with_loops(trace: Trace, out: Tensor, own: Tensor, mass: Tensor, own_mass: Tensor) -> Tensor:
+    return trace.rows(lambda *t: merge(t[:2], t[2:]), out, own, mass, own_mass.to(mass.dtype))
+
+
+def _gat_output(layer: Any, heads: Tensor, x: Tensor) -> Tensor:
+    out = heads.flatten(1) if layer.concat else heads.mean(dim=1)
+    out = out if layer.res is None else out + layer.res(x)
+    return out if layer.bias is None else out + layer.bias
 
 
 def _scorer(weight: Tensor, attention: Tensor) -> Tensor:
