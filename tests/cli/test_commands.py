@@ -11,7 +11,6 @@ import pytest
 
 import gnnscope as gs
 from gnnscope.cli import main
-from gnnscope.cli.options import keywords_from
 from gnnscope.overview import Report
 from gnnscope.paths.checkpoint import Checkpoint
 from gnnscope.report import page
@@ -171,12 +170,6 @@ def test_a_stream_of_mini_batches_takes_a_target(run):
     assert gs.load("a.json").ranking.run["predictions"] == 7
 
 
-def test_one_types_index_is_never_applied_to_another():
-    data = examples.academic_model()[1].clone()
-    data["paper"].some_idx = [1, 2]
-    assert keywords_from({"index": "some_idx"}, data, {}) == {"index": [1, 2], "target": "paper"}
-
-
 def cuts_in(checkpoint):
     with closing(sqlite3.connect(checkpoint)) as db:
         return db.execute("SELECT count(*) FROM cuts").fetchone()[0]
@@ -258,8 +251,8 @@ def test_a_model_that_the_script_pickled_whole_loads(run):
         ("explain mine.py:one_column", "--mode"),
         ("explain mine.py:academic --target auther", "Did you mean 'author'"),
         ("explain mine.py:academic --index val_mask", "test_mask"),
-        ("explain mine.py:academic --target term --index test_mask", "'term' has no attribute"),
-        ("explain mine.py:graphs --index test_mask", "takes numbers here"),
+        ("explain mine.py:academic --target term --index test_mask", "no 'test_mask'"),
+        ("explain mine.py:graphs --index test_mask", "index= does not apply"),
         ("explain mine.py:academic --edge-names too=of", "no relation 'too'"),
         ("explain mine.py:broken --checkpoint missing/cuts", "does not exist"),
         ("explain mine.py:broken --checkpoint report.html", "both the checkpoint and an output"),

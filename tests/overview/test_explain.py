@@ -147,3 +147,20 @@ def test_a_wrong_method_is_refused_before_any_search():
     with pytest.raises(gs.InputError):
         explain(model, method="graphx")
     assert sum(asked) == 2 * to_set_up
+
+
+def test_classes_without_names_are_found_by_number():
+    report = examples.molecule_report()
+    assert report.prototypes[1] is report.prototypes["1"] and report.motifs[0].target == "0"
+    assert report.boundaries[0, 1].classes == ("0", "1")
+    with pytest.raises(KeyError, match="Known: '0', '1'"):
+        report.motifs["class one"]
+
+
+def test_a_graph_classifier_is_introduced_with_its_accuracy():
+    graphs = examples.typed_trees(40)
+    assert "accuracy" not in explain(graphs=graphs, max_queries=50).subtitle
+    said = examples.count_of_type_zero(Batch.from_data_list(graphs)).argmax(1)
+    for number, graph in enumerate(graphs):
+        graph.y = (said[[number]] + (number < 10)) % 2
+    assert "accuracy there is 75%" in explain(graphs=graphs, max_queries=50).subtitle

@@ -9,7 +9,7 @@ import pytest
 import torch
 from matplotlib.figure import Figure
 from torch import nn
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data, HeteroData, InMemoryDataset
 from torch_geometric.nn import HeteroConv, SAGEConv, global_add_pool
 
 import gnnscope as gs
@@ -146,7 +146,7 @@ def test_where_no_cut_changes_anything_the_report_says_so(tmp_path):
 @pytest.mark.parametrize(
     ("data", "keywords", "cause"),
     [
-        (typed_graph().apply(lambda edges: edges[:, :0], "edge_index"), {}, "No edge enters 'a'"),
+        (typed_graph().apply(lambda edges: edges[:, :0], "edge_index"), {}, "has no edges"),
         (typed_graph(), {"index": []}, "nothing to explain"),
         (typed_graph(), {"min_sparsity": 2}, "from 0 to 1"),
     ],
@@ -167,3 +167,36 @@ def test_names_cannot_steer_a_terminal(tmp_path):
     assert len(lines) == len(repr(clean()).splitlines())
     assert all(line.isprintable() for line in lines) and r"\x1b[2J - Forged\ud800" in repr(report)
     assert r"\x1b[2J" in visible_text(report, tmp_path)
+
+
+def labelled_ring():
+    return examples.ring(3).update({"y": torch.arange(40) % 3, "test_mask": torch.arange(40) < 9})
+
+
+def as_dataset(graph):
+    dataset = InMemoryDataset()
+    dataset.data, dataset.slices = dataset.collate([graph])
+    return dataset
+
+
+@pytest.mark.parametrize("hold", [as_dataset, lambda graph: [graph]])
+def test_a_dataset_of_one_labelled_graph_is_that_graph(hold):
+    assert of_paths(hold(typed_graph())) == clean()
+    model, data = examples.UsesTwoOfThreeHops(), labelled_ring()
+    by_name = gs.explain(model, hold(data), index="test_mask", progress=False)
+    assert by_name == gs.explain(model, data, index=data.test_mask, progress=False)
+    assert by_name.ranking.run["predictions"] == 9
+
+
+def test_a_node_model_on_many_graphs_is_told_its_target():
+    model, graphs = examples.UsesTwoOfThreeHops(), [labelled_ring(), labelled_ring()]
+    with pytest.raises(gs.ModelError, match="target='node'"):
+        gs.explain(model, graphs, progress=False)
+    assert gs.explain(model, graphs, "node", progress=False).ranking.run["predictions"] == 80
+
+
+def test_one_types_index_is_never_applied_to_another():
+    data = typed_graph()
+    data["b"].some_idx = [1, 2]
+    with pytest.raises(gs.InputError, match="no 'some_idx'"):
+        of_paths(data, index="some_idx")

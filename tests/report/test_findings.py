@@ -1,13 +1,16 @@
 """The sentences that open a report, on models whose truth is known."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 from torch_geometric.nn import global_add_pool
 
 import gnnscope as gs
 from gnnscope.graphs.results import ANY, Sketch
+from gnnscope.overview import Report
 from gnnscope.report import page
 from gnnscope.report.graph_captions import without_mirror
 from tests.report import examples
@@ -61,7 +64,7 @@ def test_a_motif_too_tangled_to_write_is_described_and_drawn():
     report = examples.graph_report()
     motifs = report.motifs[examples.DOLLARS]
     tangle = Sketch(np.full(4, ANY), np.array([[0, 1], [1, 2], [2, 3], [3, 1]]), np.full(4, ANY))
-    table = motifs.table.head(1).assign(motif="*-*@1-*-*-@1")
+    table = motifs.table.head(1).assign(motif="*-*@1-*-*-@1", support_elsewhere=0.1)
     tangled = replace(motifs, table=table, sketches=[tangle])
     document = page(tangled)
     assert "A pattern of 4 nodes and 4 edges pushes" in document and "@1" not in document
@@ -90,3 +93,36 @@ def test_on_one_hop_no_false_reason_is_given_for_skipping():
         "The predictions depend on nodes as far away as the model sees: 1 hop."
     ]
     assert len(report.skipped) == 1 and "cuts every walk" in report.skipped[0]
+
+
+def test_a_motif_that_all_graphs_hold_is_a_matter_of_amount_and_comes_last():
+    motifs = examples.molecule_report().motifs["1"]
+    cause = motifs.table.head(1)
+    common = cause.assign(motif="C atom", effect=0.99, support=1.0, support_elsewhere=1.0)
+    both = replace(motifs, table=pd.concat([common, cause]), sketches=motifs.sketches[:1] * 2)
+    assert claims(Report("", "", (both,))) == [
+        "The pattern “N atom” pushes the model towards class 1.",
+        "More of the pattern “C atom” pushes the model towards class 1.",
+    ]
+
+
+def test_a_set_is_named_without_the_paths_that_add_nothing():
+    sets = examples.path_explainer().search(3, budget=200)
+    frame = sets.frame.groupby("distance").head(1).sort_values("distance", ascending=False)
+    made = replace(
+        sets, frame=frame.assign(fidelity=[0.3, 0.305, 0.5]), stand_ins=sets.stand_ins[:0]
+    )
+    pair = " and ".join(frame["paths"].iloc[1])
+    assert claims(Report("", "", (made,)))[0].startswith(f"Cutting {pair} together")
+
+
+def test_a_deep_model_is_summed_up_by_its_first_and_last_useful_hops():
+    class Deep(examples.UsesTwoOfThreeHops):
+        def forward(self, x, edge_index):
+            hops = [x]
+            for _ in range(9):
+                hops.append(self.conv(hops[-1], edge_index))
+            return hops[5] + 0 * hops[9]
+
+    claim, evidence = gs.explain(Deep(), examples.ring(3), progress=False).to_frame().iloc[0]
+    assert "5 of the 9 hops" in claim and re.findall(r"hop (\d)", evidence) == list("1256")

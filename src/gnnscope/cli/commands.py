@@ -117,9 +117,9 @@ def explain(
         options["checkpoint"] = _check_checkpoint(checkpoint, files)
     with connected(scheduler) as client:
         model, data, from_script = script.call(source)
-        from gnnscope.overview.inputs import read_stream
+        from gnnscope.overview.inputs import read_data
 
-        data = read_stream(data)
+        data = read_data(data, target or from_script.get("target"))
         keywords = keywords_from(options | {"client": client}, data, from_script)
         keywords.setdefault("progress", not quiet)
         result = gnnscope.explain(model, data, **keywords)

@@ -20,7 +20,7 @@ def keywords_from(
     if "target" in given:
         keywords["target"] = _target(given["target"], data, keywords.get("class_names"))
     if "index" in given:
-        keywords |= _index(given["index"], data, keywords.get("target"))
+        keywords["index"] = _index(given["index"], data)
     return keywords
 
 
@@ -70,22 +70,12 @@ def _target(text: str, data: Any, class_names: Any) -> Any:
     return [int(part) if part.isdecimal() and part not in named else part for part in parts]
 
 
-def _index(text: str, data: Any, target: Any) -> dict[str, Any]:
-    """The index, and for one that a type holds, that type: it says nothing about any other."""
+def _index(text: str, data: Any) -> Any:
+    """Numbers, an attribute of the whole graph, or a name for the explainer to look up by type."""
     parts = _split(text)
-    if parts and all(part.isdecimal() for part in parts):
-        return {"index": [int(part) for part in parts]}
-    if not hasattr(data, "stores"):
-        raise InputError(f"--index takes numbers here, not {text!r}: the data is not one graph.")
-    stores = [store for store in data.stores if target and store._key == target] or data.stores
-    holders = [store for store in stores if text in store]
-    if len(holders) > 1:
-        raise InputError(f"Several types have a {text!r}. Say which one with --target.")
-    if not holders:
-        masks = {key for store in stores for key in store if key.endswith(("mask", "idx"))}
-        owner = repr(target) if len(stores) < len(data.stores) else "The data"
-        raise InputError(f"{owner} has no attribute {text!r}. {near_matches(text, sorted(masks))}")
-    return {"index": holders[0][text], "target": target or holders[0]._key}
+    if parts and all(map(str.isdecimal, parts)):
+        return [int(part) for part in parts]
+    return data.stores[0].get(text, text) if hasattr(data, "stores") else text
 
 
 def _one_graph(data: Any) -> Any:

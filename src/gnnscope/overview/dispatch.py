@@ -29,14 +29,14 @@ def explain(
     `max_paths=3`, `min_sparsity=0.5` and `budget=` go to `search`.
     """
     # Imported here, so that a saved report can be drawn without torch.
-    from gnnscope.overview.inputs import is_for_paths, model_name, read_stream
+    from gnnscope.overview.inputs import is_for_paths, model_name, read_data
     from gnnscope.overview.of_graphs import explain_graphs
     from gnnscope.overview.of_paths import explain_paths
 
     seed = check_count("seed", seed, least=0)
+    data = read_data(data, target)
     if index is not None:
         keywords["index"] = index
-    data = read_stream(data)
     analyses: Any = explain_paths if is_for_paths(data, target) else explain_graphs
     title = f"What {model_name(model)} has learned" if title is None else str(title)
     with Steps(title, progress) as steps:

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from gnnscope.errors import InputError, check_count, near_matches
+from gnnscope.errors import InputError, ModelError, check_count, near_matches
 from gnnscope.graphs.explainer import GraphExplainer
 from gnnscope.graphs.results import Motifs
+from gnnscope.overview.inputs import has_inner_labels
 from gnnscope.overview.keywords import check_keywords
 from gnnscope.overview.result import Report
 from gnnscope.overview.steps import Steps
-from gnnscope.report.text import count, listed, quoted
+from gnnscope.report.text import count, listed, percent, quoted
 
 MOST_CLASSES = 8
 MOST_BOUNDARIES = 3
@@ -28,7 +29,15 @@ def explain_graphs(
 ) -> Report:
     check_keywords(keywords, "a set of plain graphs", explain_graphs, GraphExplainer)
     check_count("n", n)
-    explainer = GraphExplainer(model, graphs, **keywords)
+    try:
+        explainer = GraphExplainer(model, graphs, **keywords)
+    except ModelError as error:
+        if not has_inner_labels(graphs):
+            raise
+        hint = (
+            "The graphs have labels inside them: if the model predicts nodes, pass target='node'."
+        )
+        raise ModelError(f"{error} {hint}") from error.__cause__
     targets = _choose_targets(explainer, target, steps)
     pairs = [pair for pair in explainer.close_pairs() if set(pair) & set(targets)]
     steps.expect(1 + 2 * len(targets) + min(len(pairs), MOST_BOUNDARIES))
@@ -106,4 +115,10 @@ def _subtitle(explainer: GraphExplainer) -> str:
         return f"{read} “High” and “low” are the top and the bottom quarter of those outputs."
     sizes = zip(explainer.class_counts, explainer.class_names, strict=True)
     shares = [f"{quoted(name)} for {size:,}" for size, name in sizes if size]
-    return f"{read} It predicts {listed(shares)}." if 0 < len(shares) <= 3 else read
+    if 0 < len(shares) <= 3:
+        read += f" It predicts {listed(shares)}."
+    if (accuracy := explainer.accuracy) is not None:
+        read += (
+            f" Its accuracy there is {percent(accuracy)}, which counts any that it was trained on."
+        )
+    return read

@@ -1,15 +1,26 @@
 """What `explain` returns."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
+from gnnscope.errors import near_matches
 from gnnscope.graphs.results import Boundary, Motifs, Prototypes, Shortcuts
 from gnnscope.paths.results import LocalSets, PathSets, Ranking
 from gnnscope.results import Result
 
 Kind = TypeVar("Kind")
+
+
+class _Lookup(dict[Any, Any]):
+    """Classes that have no name are keyed by their number as text; the number finds them too."""
+
+    def __missing__(self, key: Any) -> Any:
+        spelled = tuple(map(str, key)) if isinstance(key, tuple) else str(key)
+        if spelled not in self:
+            raise KeyError(f"The report has nothing for {key!r}. {near_matches(key, self)}")
+        return self[spelled]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,15 +36,15 @@ class Report(Result):
 
     @property
     def motifs(self) -> dict[str, Motifs]:
-        return {result.target: result for result in self.of(Motifs)}
+        return _Lookup({result.target: result for result in self.of(Motifs)})
 
     @property
     def prototypes(self) -> dict[str, Prototypes]:
-        return {result.target: result for result in self.of(Prototypes)}
+        return _Lookup({result.target: result for result in self.of(Prototypes)})
 
     @property
     def boundaries(self) -> dict[tuple[str, str], Boundary]:
-        return {result.classes: result for result in self.of(Boundary)}
+        return _Lookup({result.classes: result for result in self.of(Boundary)})
 
     @property
     def shortcuts(self) -> Shortcuts | None:

@@ -91,8 +91,8 @@ def effect_text(row: dict[str, Any], interval: str = "") -> str:
 
 
 def dose(row: dict[str, Any]) -> str:
-    """How many occurrences of a motif its effect was measured with."""
-    return "one per graph" if row["edits"] <= 1 else f"about {row['edits']} per graph"
+    """How many occurrences of a motif were added or broken in a typical trial."""
+    return "one per graph" if row["edits"] <= 1 else f"{row['edits']} per graph"
 
 
 def is_legible(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from gnnscope.graphs.results import Boundary, Motifs, Prototypes, Shortcuts
 from gnnscope.report.graph_captions import (
@@ -29,7 +30,9 @@ def motifs(results: list[Motifs], probes: Shortcuts | None) -> Iterator[Finding]
     # With two classes, what raises one lowers the other: say it once, as a rise.
     causes.sort(key=lambda pair: (pair[1]["effect"] > 0, abs(pair[1]["effect"])))
     distinct = {row["motif"]: (result, row) for result, row in causes}.values()
-    strongest = sorted(distinct, key=lambda pair: -abs(pair[1]["effect"]))
+    strongest = sorted(
+        distinct, key=lambda pair: (_is_everywhere(pair[1]), -abs(pair[1]["effect"]))
+    )
     targets = [result.target for result, _ in strongest]
     # Each class has a turn before any has two.
     turns = sorted(range(len(targets)), key=lambda i: targets[:i].count(targets[i]))
@@ -38,19 +41,30 @@ def motifs(results: list[Motifs], probes: Shortcuts | None) -> Iterator[Finding]
         effect = effect_text(row, "95% interval: ")
         signs = notation([result], row["motif"])
         name = motif_name(result, row["index"])
-        pattern = f"The pattern “{name}”" if is_legible(row["motif"]) else f"A pattern of {name}"
+        pattern = f"the pattern “{name}”" if is_legible(row["motif"]) else f"a pattern of {name}"
+        presence = (
+            f"It is in {percent(row['support'])} of the graphs that get that answer, "
+            f"and in {percent(row['support_elsewhere'])} of the others."
+        )
+        if _is_everywhere(row):
+            pattern, presence = f"more of {pattern}", "Nearly all graphs have some."
         motif = result.sketches[row["index"]]
         is_in_doubt = len(motif.edges) > 1 and _ignores_wiring(probes)
         yield Finding(
-            f"{pattern} pushes the model {direction} {quoted(result.target)}.",
-            f"Having it ({dose(row)}) moves the chance of that answer by {effect}. "
-            f"It is in {percent(row['support'])} of the graphs that get that answer, "
-            f"and in {percent(row['support_elsewhere'])} of the others."
+            f"{pattern[0].upper()}{pattern[1:]} pushes the model {direction} "
+            f"{quoted(result.target)}.",
+            f"Having it moves the chance of that answer by {effect}, "
+            f"measured by adding or breaking {dose(row)}. {presence}"
             + (_STAND_IN if is_in_doubt else "")
             + (f" Notation: {signs}." if signs else ""),
             "motifs",
             motif,
         )
+
+
+def _is_everywhere(row: dict[str, Any]) -> bool:
+    """Then its amount matters, and its presence does not tell the classes apart."""
+    return row["support"] >= _NEARLY_ALL and row["support_elsewhere"] >= _NEARLY_ALL
 
 
 def _ignores_wiring(probes: Shortcuts | None) -> bool:

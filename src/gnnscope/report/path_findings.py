@@ -71,7 +71,9 @@ def sets(result: PathSets) -> Iterator[Finding]:
         )
         return
     singles = result.frame.loc[result.frame["distance"] == 1, "fidelity"]
-    for row in result.frame.head(1).to_dict("records"):
+    # The best set is often padded with a path that adds next to nothing.
+    best = result.frame[result.frame["fidelity"] <= result.frame["fidelity"].min() + _NEGLIGIBLE]
+    for row in best.nsmallest(1, "distance").to_dict("records"):
         # A set is news only if it does clearly more than the best path alone.
         if row["distance"] > 1 and row["fidelity"] < min(singles, default=1) - 0.05:
             claim = f"Cutting {names.paths(row['paths'])} together {_does(row, names)}."
@@ -100,7 +102,8 @@ def _hops(rows: list[dict[str, Any]], names: PathNames) -> Finding:
         claim = (
             f"The predictions depend on nodes as far away as the model sees: {count(used, 'hop')}."
         )
-    evidence = (f"Cutting hop {row['length']} and beyond {_does(row, names)}." for row in rows)
+    shown = [row for row in rows if len(rows) <= 4 or row["length"] in (1, 2, used, used + 1)]
+    evidence = (f"Cutting hop {row['length']} and beyond {_does(row, names)}." for row in shown)
     return Finding(claim, " ".join(evidence), "ranking")
 
 
