@@ -85,10 +85,10 @@ def completed(client: Any, futures: Mapping[Any, Any]) -> Generator[tuple[Any, A
 
 def worker_memory() -> int | None:
     """In a task, the bytes at which Dask stops its worker."""
-    if "distributed" not in sys.modules:
+    if (distributed := sys.modules.get("distributed")) is None:
         return None
     try:
-        manager = sys.modules["distributed"].get_worker().memory_manager
+        manager = distributed.get_worker().memory_manager
     except ValueError:
         return None
     return int((manager.memory_limit or 0) * (manager.memory_pause_fraction or 1))

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 import torch
+from torch_geometric import nn as gnn
 
 import gnnscope as gs
 from gnnscope.demo import datasets
@@ -85,3 +87,13 @@ def test_sparsity_equals_the_papers_table_on_dblp(data_root):
     ]
     found = {(row.layer, row.component): 100 * row.sparsity for row in rows}
     assert {key: found[key] for key in published} == pytest.approx(published, abs=0.01)
+
+
+def test_a_deep_model_has_too_many_placements_to_list():
+    data = zoo.plain_graph()
+    ex = gs.PathExplainer(gnn.APPNP(K=40, alpha=0.1), data)
+    walks = ex.rank().to_frame().sort_values("length")["sparsity"]
+    own = -np.diff([*(1 - walks), 0])
+    # A walk of k hops takes one at any given layer in k of 40 cases.
+    expected = 1 - own @ np.arange(1, 41) / 40
+    assert ex.edge_removal().to_frame()["sparsity"].tolist() == pytest.approx([expected] * 40)

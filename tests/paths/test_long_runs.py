@@ -13,10 +13,12 @@ import torch
 from torch_geometric.data import HeteroData
 
 import gnnscope as gs
-from gnnscope.paths import room
-from gnnscope.paths.engines import traced, unrolled
+from gnnscope.paths import pairs, room
+from gnnscope.paths.engines import chunks, traced, unrolled
+from gnnscope.paths.graph import TypedGraph, read_schema
 from gnnscope.paths.part import Part
 from gnnscope.paths.scoring import Scorer
+from gnnscope.paths.task import Task
 from tests.paths import zoo
 from tests.paths.planted import Reader, two_classes
 from tests.paths.test_tasks import RATED, RATES, Recommender
@@ -132,6 +134,24 @@ def test_the_limit_of_a_job_above_this_process_counts(
     monkeypatch.setattr(room, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(room, "_CGROUPS", tmp_path)
     assert room.free_bytes(None) == 3800
+
+
+def test_a_split_into_very_many_chunks_is_given_up_at_once(monkeypatch):
+    data, tried = zoo.plain_graph(nodes=20_000, edges=20_000), []
+    graph, share = TypedGraph(data, read_schema([data])), chunks.Chunk.share
+    whole = chunks.Chunk(graph, Task("node", "node"), torch.arange(20_000), 1)
+    monkeypatch.setattr(chunks.Chunk, "share", lambda chunk: tried.append(1) or share(chunk))
+    assert chunks.split(whole, 0.004) is None
+    assert len(tried) < 10
+
+
+def test_pairs_that_are_too_many_to_count_are_refused_before_any_cut(monkeypatch):
+    monkeypatch.setattr(pairs, "_MAX_WORD_OPERATIONS", 1)
+    monkeypatch.setattr(Scorer, "tally", lambda *_: pytest.fail("a cut was made"))
+    ex = gs.PathExplainer(*job(), sparsity="pairs")
+    for call in (ex.rank, ex.search, ex.edge_removal):
+        with pytest.raises(gs.InputError, match="too slow"):
+            call()
 
 
 def fixed_job():

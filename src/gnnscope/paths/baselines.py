@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from math import comb
 from typing import Any
@@ -18,23 +17,14 @@ from gnnscope.paths.engines.plan import Node, Plan
 from gnnscope.paths.engines.replay import PathCuts, Replay
 from gnnscope.paths.engines.steps import Hop, Record
 from gnnscope.paths.engines.traced import Traced
-from gnnscope.paths.metapath import Schema
+from gnnscope.paths.marks import Mark, shares_hit
 from gnnscope.paths.part import Part
 from gnnscope.paths.results import Baseline
 from gnnscope.paths.scoring import CHANGED, OUTPUT_CHANGE, Scorer
-from gnnscope.paths.states import Path
 from gnnscope.paths.trials import measures
 from gnnscope.paths.workload import Workload
 
 _MAX_SETS = 20_000
-
-
-@dataclass(frozen=True, order=True)
-class Mark:
-    """A relation (by number) left empty at one layer, or a node type averaged as it enters one."""
-
-    layer: int
-    component: Any
 
 
 def baseline(
@@ -47,16 +37,16 @@ def baseline(
     marks = sorted(set().union(*work.parts.ask(lambda part: _LayerCuts(part, averages).marks)))
     attention = _attention(work) if method == "attention" else {}
     marks = [mark for mark in marks if mark in attention or method != "attention"]
-    sizes = range(1, max_distance + 1)
-    if (count := sum(comb(len(marks), size) for size in sizes)) > _MAX_SETS:
+    sizes = range(1, min(max_distance, len(marks)) + 1)
+    if sum(comb(len(marks), size) for size in sizes) > _MAX_SETS:
         raise InputError(
-            f"That is {count:,} sets of edge types, over {_MAX_SETS:,}. Lower max_distance=."
+            f"The model has {len(marks):,} edge types at its layers, which make over "
+            f"{_MAX_SETS:,} sets. Lower max_distance=."
         )
     sets = [chosen for size in sizes for chosen in combinations(marks, size)]
+    shares = shares_hit(work.schema, work.depth, catalog.own_shares(sparsity), sets)
     states = [frozenset(chosen) for chosen in sets]
     tallies = np.sum(work.parts.ask(lambda part: _tally(part, averages, states, scorer)), axis=0)
-    routes = _Routes(work.schema, work.depth, catalog.own_shares(sparsity), marks)
-    shares = np.array([routes.share(chosen) for chosen in sets])
 
     def names(chosen: Sequence[Mark]) -> list[str]:
         return [m.component if averages else work.schema.text((m.component,)) for m in chosen]
@@ -155,28 +145,3 @@ def _attention_sums(part: Part) -> list[tuple[Mark, float, int]]:
             Replay(memo, guard).run(node, [frozenset()], shares.__setitem__)
             found.append((mark, float(shares[0].sum(dtype=torch.float64)), shares[0].numel()))
     return found
-
-
-class _Routes:
-    """A walk of k hops can take them at any k of the layers. A mark hits only some such routes."""
-
-    def __init__(
-        self, schema: Schema, depth: int, own_shares: dict[Path, float], marks: Sequence[Mark]
-    ) -> None:
-        bits = {mark: 1 << n for n, mark in enumerate(marks)}
-        self._bits, self._shares = bits, defaultdict[int, float](float)
-        start = schema.receiver(next(path for path in own_shares if path)[0])
-        for path, share in own_shares.items():
-            for layers in combinations(range(depth, 0, -1), len(path)):
-                hops, hit = dict(zip(layers, path, strict=True)), 0
-                node_type = schema.receiver(path[0]) if path else start
-                for layer in range(depth, 0, -1):
-                    node_type = schema.sender(hops[layer]) if layer in hops else node_type
-                    hit |= bits.get(Mark(layer, hops.get(layer)), 0) | bits.get(
-                        Mark(layer, node_type), 0
-                    )
-                self._shares[hit] += share / comb(depth, len(path))
-
-    def share(self, marks: Iterable[Mark]) -> float:
-        mask = sum(self._bits[mark] for mark in marks)
-        return sum(share for hit, share in self._shares.items() if hit & mask)

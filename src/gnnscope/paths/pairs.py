@@ -14,13 +14,13 @@ _WORDS_AT_ONCE = 1 << 23
 
 def count_pairs(graph: TypedGraph, start: str, nodes: np.ndarray, depth: int) -> dict[Path, int]:
     """The size of each path from `nodes` that has instances. Each node carries a bit per start."""
+    _refuse_if_too_large(graph, start, len(nodes), depth)
     schema, edges = graph.schema, {}
     for relation, link in graph.relations.items():
         src, dst = link.src.numpy(force=True), link.dst.numpy(force=True)
         order = np.argsort(src, kind="stable")
         senders, firsts = np.unique(src[order], return_index=True)
         edges[relation] = dst[order], senders, firsts
-    _refuse_if_too_large(graph, start, len(nodes), depth)
     sizes: dict[Path, int] = {}
 
     def descend(path: Path, node_type: str, reached: np.ndarray) -> None:

@@ -13,11 +13,12 @@ _MOST = 0.5  # of a prefix's effect, for a continuation to take its place as the
 _SLACK = 0.8
 _TRIED_PER_RESULT = 50
 _OPENED_AT_ONCE = 4
+_WORTH_DESCENDING = 5  # paths for each result; with fewer, cutting all together is as quick
 
 
 def rank(trials: Trials, paths: Sequence[Path] | None, top: int | None) -> Ranking:
     catalog, untried = trials.catalog, list[Path]()
-    if paths is None and top is not None:
+    if paths is None and top is not None and catalog.upper_bound() > _WORTH_DESCENDING * top:
         paths, untried = descend(trials, top, _TRIED_PER_RESULT * max(top, 20))
     paths = list(dict.fromkeys(catalog.all_paths() if paths is None else paths))
     catalog.measure(paths)

@@ -26,6 +26,8 @@ class Trials:
         self.tallies: dict[State, np.ndarray] = {}
         self.by_flips = work.scorer.readout.is_single_label
         self.run = work.describe(sparsity)
+        if sparsity == "pairs":
+            catalog.own_shares(sparsity)  # may be refused, so it comes before the cuts
 
     def __len__(self) -> int:
         return len(self.tallies)

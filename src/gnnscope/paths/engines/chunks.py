@@ -10,6 +10,7 @@ from gnnscope.paths.graph import Link, TypedGraph
 from gnnscope.paths.task import Task
 
 _FEWEST_ROWS = 32  # if so few predictions reach too much of the graph, splitting is hopeless
+_MOST_CHUNKS = 256  # each costs a walk over all the edges, for every cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +73,12 @@ def split(whole: Chunk, largest_share: float) -> list[Chunk] | None:
         return Chunk(whole.graph, whole.task, rows, whole.depth)
 
     chunks, waiting = [], [whole]
+    fewest = max(_FEWEST_ROWS, -(-len(whole.rows) // _MOST_CHUNKS))
     while waiting:
         chunk = waiting.pop()
         if chunk.share() <= largest_share:
             chunks.append(chunk)
-        elif len(chunk.rows) > _FEWEST_ROWS:
+        elif len(chunk.rows) > fewest:
             waiting += map(part, reversed(chunk.rows.chunk(2)))
         else:
             return None
