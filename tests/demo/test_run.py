@@ -38,7 +38,8 @@ def test_the_demo_runs_from_a_wheel_without_extras(tmp_path):
     command = [sys.executable, "-c", WITHOUT_EXTRAS, *options]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
-    assert "Training HGT" in done.stderr and f"Cutting {datasets.PLANTED_PATH} " in done.stdout
+    assert "An HGT" in done.stderr and "epochs" not in done.stderr  # no bar in a pipe
+    assert f"Cutting {datasets.PLANTED_PATH} " in done.stdout
 
     academic, wheels, cycles = gs.load(tmp_path / "demo.json").results
     assert top_full_length_path(academic) == academic.ranking.findings[0] == datasets.PLANTED_PATH

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
+
+from gnnscope.progress import progress_bar
 
 
 @contextmanager
@@ -31,8 +32,8 @@ def fit(
         optimizer, lambda epoch: min(1.0, 3 * (1 - epoch / max(epochs, 1)))
     )
     title = f"Training {type(model).__name__}"
-    with seeded(seed), torch.enable_grad():
-        for epoch in tqdm(range(epochs), title, unit="epoch", leave=False, disable=not progress):
+    with seeded(seed), torch.enable_grad(), progress_bar(title, epochs, "epochs", progress) as bar:
+        for epoch in range(epochs):
             model.train()
             for loss in epoch_losses():
                 loss.backward()
@@ -40,6 +41,7 @@ def fit(
                 optimizer.step()
                 optimizer.zero_grad()
             schedule.step()
+            bar.update()
             if after_epoch is not None:
                 after_epoch(epoch + 1)
     return model.eval()
