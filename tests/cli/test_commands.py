@@ -61,6 +61,12 @@ def needs(path):
 def interrupted():
     raise KeyboardInterrupt
 
+def exits():
+    raise SystemExit(0)
+
+def empty_weights():
+    pickle.loads(b"")
+
 def broken():
     return 1 / RATE
 
@@ -75,6 +81,35 @@ class Pickled:
 
 def pickled_by_running_the_script():
     return pickle.loads(b"c__main__\\nPickled\\n)R."), examples.typed_trees(), {"n": 1}
+"""
+
+
+LAYERS = """
+from torch_geometric.nn import MessagePassing
+
+class Doubling(MessagePassing):
+    def forward(self, x, edge_index):
+        return x + self.propagate(edge_index, x=x)
+
+    def message(self, x_j):
+        return 2 * x_j
+"""
+NETWORK = """
+import torch
+import layers
+from torch_geometric.data import Data
+
+class Network(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = layers.Doubling()
+
+    def forward(self, x, edge_index):
+        return self.conv(self.conv(x, edge_index), edge_index)
+
+def load():
+    x, nodes = torch.arange(120.0).sin().view(40, 3), torch.arange(40)
+    return Network(), Data(x=x, edge_index=torch.stack([nodes, nodes.roll(1)]))
 """
 
 
@@ -98,7 +133,7 @@ def run(tmp_path, monkeypatch, capsys):
 
     yield command
     vars(sys.modules["__main__"]).pop("__getattr__", None)
-    for name in ("mine", "beside", "typo"):
+    for name in ("mine", "beside", "typo", "layers", "network"):
         sys.modules.pop(name, None)
 
 
@@ -134,19 +169,15 @@ def test_path_options_reach_the_explainer(run):
     assert sets.max_paths == 2 and sets.evaluations <= 5
 
 
-def test_a_scheduler_gives_the_same_ranking(run):
-    distributed = pytest.importorskip("distributed")
-    local = {"host": "127.0.0.1", "protocol": "tcp", "scheduler_port": 0, "dashboard_address": None}
-    local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    folder = Path.cwd()
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, processes=False, **local
-    ) as cluster:
-        options = ["--scheduler", cluster.scheduler_address, "--budget", "3", "-o", "a.json", "-q"]
-        assert run("explain", "mine.py:academic", *options)[0] == 0
-        assert cluster.scheduler.n_tasks > 0
-    expected = examples.path_explainer().rank().to_frame()
-    pd.testing.assert_frame_equal(gs.load(folder / "a.json").ranking.to_frame(), expected)
+def test_workers_run_a_model_whose_files_they_lack(run, client):
+    Path("layers.py").write_text(LAYERS)
+    Path("network.py").write_text(NETWORK)
+    tasks = client.cluster.scheduler.n_tasks
+    on_cluster = ["--scheduler", client.scheduler.address, "-o", "a.json"]
+    assert run("explain", "network.py:load", *on_cluster)[0] == 0
+    assert client.cluster.scheduler.n_tasks > tasks
+    assert run("explain", "network:load", "-o", "b.json")[0] == 0
+    pd.testing.assert_frame_equal(*(gs.load(f).ranking.to_frame() for f in ("a.json", "b.json")))
 
 
 def test_ctrl_c_leaves_the_earlier_page(run):
@@ -242,6 +273,8 @@ def test_a_model_that_the_script_pickled_whole_loads(run):
         ("explain mine.py:graph", "Did you mean 'graphs'"),
         ("explain mine.py:needs", "without arguments"),
         ("explain mine.py:only_a_model", "must return (model, data)"),
+        ("explain mine.py:exits", "exited (0) before it returned"),
+        ("explain mine.py:graphs --checkpoint cuts", "plain graphs. Leave it out"),
         ("explain mine.py:swapped", "returns (data, model)"),
         ("explain mine.py:broken -o a.pdf", "End the name in .html"),
         ("explain mine.py:broken -o missing/a.html", "does not exist"),
@@ -277,6 +310,7 @@ def test_a_mistake_gives_one_line(run, arguments, cause):
     [
         ("mine.py:broken", "in broken", "ZeroDivisionError"),
         ("mine.py:broken_model", "in forward", "ZeroDivisionError"),
+        ("mine.py:empty_weights", "in empty_weights", "EOFError"),
         ("typo.py:load", 'typo.py", line 1', "SyntaxError"),
     ],
 )

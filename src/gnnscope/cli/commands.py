@@ -1,18 +1,16 @@
 """The commands and their options."""
 
-import re
-import sys
-import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
 import gnnscope
 from gnnscope.cli import script
-from gnnscope.cli.options import connected, keywords_from
-from gnnscope.errors import GnnscopeError, InputError
+from gnnscope.cli.options import keywords_from
+from gnnscope.cli.scheduler import connected, send_own_code
+from gnnscope.errors import InputError
 from gnnscope.storage import check_output, is_page, load, load_to_draw
 from gnnscope.storage.files import check_destination
 
@@ -112,11 +110,13 @@ def explain(
     gnnscope.explain. In place of a file you can name a module: package.module:function.
     """
     files = _check(output or [Path("report.html")])
-    options = {name: value for name, value in context.params.items() if name in _OPTIONS}
+    options = {name: value for name, value in context.params.items() if name in KEYWORD_OPTIONS}
     if checkpoint is not None:
         options["checkpoint"] = _check_checkpoint(checkpoint, files)
     with connected(scheduler) as client:
         model, data, from_script = script.call(source)
+        if client is not None:
+            send_own_code(client, quiet)
         from gnnscope.overview.inputs import read_data
 
         data = read_data(data, target or from_script.get("target"))
@@ -170,7 +170,7 @@ def demo(
     _deliver(getattr(demos, dataset or "generated")(), files, quiet)
 
 
-_OPTIONS = set(explain.__annotations__) - {
+KEYWORD_OPTIONS = set(explain.__annotations__) - {
     "context",
     "source",
     "output",
@@ -209,37 +209,3 @@ def _deliver(result: Any, files: list[Path], quiet: bool) -> None:
         print(repr(result) + (f"\n\nWrote {' and '.join(written)}" if written else ""))
     if failures:
         raise InputError(" ".join(failures.values()))
-
-
-def main() -> None:
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
-    try:
-        sys.exit(app(prog_name="gnnscope", standalone_mode=False))
-    except typer.TyperException as error:
-        message = getattr(error, "format_message", error.__str__)()
-        _fail(f"{message.removesuffix('.')}. See gnnscope --help.".replace("?.", "?"), 2)
-    except (KeyboardInterrupt, typer.Abort):
-        _fail("Interrupted.", 130)
-    except Exception as error:
-        if isinstance(error, GnnscopeError) and not script.is_from_script(error):
-            script.show_traceback(error.__cause__)
-            _fail(f"{error}{_option_hint(str(error))}", 1)
-        if script.show_traceback(error):
-            sys.exit(1)
-        raise
-
-
-def _option_hint(message: str) -> str:
-    """Messages name Python keywords. Say how to give them here."""
-    named = dict.fromkeys(re.findall(r"\b([a-z_]+)=", message))
-    options = [f"--{name.replace('_', '-')}" for name in named if name in _OPTIONS]
-    if options:
-        return f" (Here: {', '.join(options)}.)"
-    return " (Return keywords from your function: return model, data, {...}.)" if named else ""
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    print(f"gnnscope: {' '.join(message.split())}", file=sys.stderr)
-    sys.exit(status)

@@ -1,7 +1,6 @@
 """Turns the text of options into the keywords of `gnnscope.explain`."""
 
 import csv
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from gnnscope.errors import InputError, near_matches
@@ -22,22 +21,6 @@ def keywords_from(
     if "index" in given:
         keywords["index"] = _index(given["index"], data)
     return keywords
-
-
-def connected(scheduler: str | None) -> AbstractContextManager[Any]:
-    """A Dask client for the scheduler at this address; None without an address."""
-    if scheduler is None:
-        return nullcontext()
-    if not scheduler.strip():  # Dask would start a cluster of its own
-        raise InputError("--scheduler needs an address, such as tcp://HOST:8786.")
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--scheduler needs Dask: install gnnscope's `cluster` extra.") from None
-    try:
-        return Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
 
 
 def _split(text: str) -> list[str]:

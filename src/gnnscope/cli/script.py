@@ -17,6 +17,16 @@ from gnnscope.errors import InputError, near_matches
 
 def call(source: str) -> tuple[Any, Any, dict[str, Any]]:
     """The model, the data and any keywords that the function named by `source` returns."""
+    try:
+        return _call(source)
+    except SystemExit as stop:
+        raise InputError(
+            f"{source} exited ({stop.code}) before it returned a model. Its file is imported, "
+            'with no arguments: put its main program under `if __name__ == "__main__":`.'
+        ) from None
+
+
+def _call(source: str) -> tuple[Any, Any, dict[str, Any]]:
     where, _, name = source.rpartition(":")
     if not where or not name.isidentifier():
         raise InputError(
@@ -55,13 +65,13 @@ def call(source: str) -> tuple[Any, Any, dict[str, Any]]:
 def is_from_script(error: BaseException) -> bool:
     """Whether the error arose while the user's script or function ran."""
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    return __file__ in files and any(map(_is_users, files))
+    return __file__ in files and any(map(is_users, files))
 
 
 def show_traceback(error: BaseException | None) -> bool:
     """Print the traceback from where it enters the user's code, if it does."""
     frame = error.__traceback__ if error else None
-    while frame and not _is_users(frame.tb_frame.f_code.co_filename):
+    while frame and not is_users(frame.tb_frame.f_code.co_filename):
         frame = frame.tb_next
     if error and (frame or isinstance(error, SyntaxError)):
         traceback.print_exception(type(error), error, frame)
@@ -69,10 +79,10 @@ def show_traceback(error: BaseException | None) -> bool:
     return False
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     """Neither ours, nor Python's, nor installed."""
     others = (str(Path(__file__).parents[1]), sysconfig.get_paths()["stdlib"], "<")
-    return not (file.startswith(others) or "-packages" in file)
+    return not (file.startswith(others) or "site-packages" in file or "dist-packages" in file)
 
 
 def _run_file(file: Path) -> ModuleType:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from difflib import get_close_matches
 from typing import Any
 
 from gnnscope.errors import InputError, near_matches
@@ -12,6 +13,6 @@ def check_keywords(given: Iterable[str], data_kind: str, *takers: Callable[..., 
     known = {"seed", "target", "title", *(p.name for p in parameters if p.default is not p.empty)}
     for name in given:
         if name not in known:
-            raise InputError(
-                f"{name}= does not apply to {data_kind}. {near_matches(name, sorted(known), 30)}"
-            )
+            is_typo = get_close_matches(name, known, cutoff=0.7)
+            remedy = near_matches(name, is_typo) if is_typo else "Leave it out."
+            raise InputError(f"{name}= does not apply to {data_kind}. {remedy}")

@@ -40,7 +40,8 @@ def motifs(result: Motifs) -> Plot:
     cells: list[Cell] = []
     for index, row in enumerate(result.table.head(6).to_dict("records")):
         verdict = "" if row["cause"] else ": not a cause"
-        lines = f"{row['name']}: {motif_name(result, index)}", effect_text(row), dose(row) + verdict
+        name = f"{row['name']}: {motif_name(result, index)}"
+        lines = name, effect_text(row), f"editing {dose(row)}{verdict}"
         cells.append(Cell(result.examples[index], "\n".join(lines)))
     return _gallery(result, cells, 3, f"Motifs and their effect on {labelled(result.target)}")
 
