@@ -24,7 +24,7 @@ def graph(nodes, seed=0):
 JOBS = {
     "sets": (lambda: graph(25_000), lambda ex: ex.search(max_paths=3)),
     "pairs": (lambda: graph(100_000), lambda ex: ex.search(max_paths=2)),
-    "batches": (lambda: [partial(graph, 20_000, n) for n in range(64)], lambda ex: ex.rank()),
+    "batches": (lambda: [partial(graph, 20_000, n) for n in range(40)], lambda ex: ex.rank()),
 }
 
 

@@ -1,32 +1,23 @@
 """Sends a model and its data to Dask's workers once, to be used there by many tasks."""
 
-import ctypes
 import io
-import os
 import pickle
-import sys
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager
-from platform import libc_ver
+from collections.abc import Callable, Generator, Mapping
 from types import FunctionType
 from typing import Any
+from weakref import WeakSet
 
 from torch.fx import GraphModule
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
 from gnnscope.errors import InputError, ModelError
+from gnnscope.memory import release_freed, reusing_memory
 
 # A model is put in eval mode for each call, and generators are global: one task at a time.
 _ONE_AT_A_TIME = threading.RLock()
-# By the variable that sets it: the option's number in mallopt(3), and its value during a task.
-_MALLOC_OPTIONS = {
-    "MALLOC_TRIM_THRESHOLD_": (-1, 256 << 20),
-    "MALLOC_TOP_PAD_": (-2, 64 << 20),
-    "MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20),
-}
-_MALLOC_DEFAULT = 128 << 10
+_IN_USE: WeakSet["Resident"] = WeakSet()
 
 
 def check_client(client: Any) -> None:
@@ -54,7 +45,15 @@ class Resident:
                     "on the workers, or send it with client.upload_file."
                 ) from error
             self._made = make(*context, *arguments)
+            _IN_USE.add(self)
         return self._made
+
+    @staticmethod
+    def drop_all_but(*kept: "Resident") -> None:
+        """Frees what the others made on this worker. They make it again when next used."""
+        for resident in set(_IN_USE) - set(kept):
+            resident._made = None
+        release_freed()
 
 
 def broadcast(client: Any, resident: Resident) -> Any:
@@ -83,37 +82,9 @@ def completed(client: Any, futures: Mapping[Any, Any]) -> Generator[tuple[Any, A
         client.cancel([future for future in futures if not future.done()])
 
 
-def worker_memory() -> int | None:
-    """In a task, the bytes at which Dask stops its worker."""
-    if (distributed := sys.modules.get("distributed")) is None:
-        return None
-    try:
-        manager = distributed.get_worker().memory_manager
-    except ValueError:
-        return None
-    return int((manager.memory_limit or 0) * (manager.memory_pause_fraction or 1))
-
-
 def _run_alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    with _ONE_AT_A_TIME, _reusing_memory():
+    with _ONE_AT_A_TIME, reusing_memory():
         return function(*arguments)
-
-
-@contextmanager
-def _reusing_memory() -> Iterator[None]:
-    """Dask has glibc hand back all freed memory at once. The page faults double a cut's time."""
-    own = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    mallopt = ctypes.CDLL(None).mallopt if own.isdigit() and libc_ver()[0] == "glibc" else None
-    if mallopt is None:
-        yield
-        return
-    try:
-        for option, size in _MALLOC_OPTIONS.values():
-            mallopt(option, size)
-        yield
-    finally:
-        for name, (option, _) in _MALLOC_OPTIONS.items():
-            mallopt(option, int(os.environ.get(name, _MALLOC_DEFAULT)))
 
 
 def _plain_module(forward: Callable[..., Any]) -> Module:

@@ -13,6 +13,7 @@ import torch
 from torch_geometric.data import HeteroData
 
 import gnnscope as gs
+from gnnscope import memory
 from gnnscope.paths import pairs, room
 from gnnscope.paths.engines import chunks, traced, unrolled
 from gnnscope.paths.graph import TypedGraph, read_schema
@@ -131,9 +132,9 @@ def test_the_limit_of_a_job_above_this_process_counts(
         folder.mkdir(parents=True)
         (folder / limit).write_text(f"{most}\n")
         (folder / "memory.stat").write_text(f"file 3000\n{held} 1200\n")
-    monkeypatch.setattr(room, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(room, "_CGROUPS", tmp_path)
-    assert room.free_bytes(None) == 3800
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    assert memory.free_bytes(None) == 3800
 
 
 def test_a_split_into_very_many_chunks_is_given_up_at_once(monkeypatch):

@@ -15,7 +15,8 @@ import torch
 from torch_geometric import nn as gnn
 
 import gnnscope as gs
-from gnnscope.paths import checkpoint, room
+from gnnscope import memory
+from gnnscope.paths import checkpoint
 from tests.paths import zoo
 from tests.paths.zoo import assert_same, strong
 
@@ -78,10 +79,33 @@ def test_a_worker_keeps_within_its_own_memory_limit(client):
     def free_under(limit):
         manager = sys.modules["distributed"].get_worker().memory_manager
         with mock.patch.object(manager, "memory_limit", limit):
-            return room.free_bytes(None), psutil.Process().memory_info().rss
+            return memory.free_bytes(None), psutil.Process().memory_info().rss
 
     free, held = client.submit(free_under, 2 << 30).result()
     assert free + held == pytest.approx(0.8 * (2 << 30), rel=0.01)  # where Dask pauses a worker
+
+
+def test_batches_that_outgrow_the_workers_are_loaded_again(client, tmp_path):
+    def load(seed):
+        with open(tmp_path / "loads", "a") as log:
+            log.write(f"{seed}\n")
+        data = zoo.hetero_graph(seed=seed)
+        data.ballast = torch.ones(10 << 20)
+        return data
+
+    def set_limit(dask_worker, room):
+        held = psutil.Process().memory_info().rss
+        dask_worker.memory_manager.memory_limit = int((held + room) / 0.6)
+
+    model, loaders = strong(zoo.Stack(load(0), "author")), [partial(load, n) for n in range(12)]
+    gs.PathExplainer(model, loaders[:2], "author", client=client)  # the workers' imports
+    client.run(set_limit, room=100 << 20)
+    try:
+        spread = gs.PathExplainer(model, loaders, "author", depth=2, client=client).rank()
+    finally:
+        client.run(set_limit, room=1 << 40)
+    assert (tmp_path / "loads").read_text().split().count("5") > 1
+    assert_equal_frames(spread, gs.PathExplainer(model, loaders, "author", depth=2).rank())
 
 
 def test_a_worker_killed_midway(client, tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gnnscope.errors import RefusalError
+from gnnscope.memory import free_bytes
 from gnnscope.model import Forward, ModelRunner
 from gnnscope.model.isolation import storage_key
 from gnnscope.model.runner import as_rows
@@ -21,7 +22,6 @@ from gnnscope.paths.engines.steps import Untraceable
 from gnnscope.paths.engines.traced import Traced, Tracer
 from gnnscope.paths.engines.unrolled import Unrolled
 from gnnscope.paths.pairs import count_pairs
-from gnnscope.paths.room import free_bytes
 from gnnscope.paths.scoring import Scorer
 from gnnscope.paths.states import INTACT, Path, State
 from gnnscope.paths.task import Task
@@ -75,6 +75,10 @@ class PartMaker:
 
     def make(self, piece: Slice) -> "Part":
         return Part(self, piece, self._engine(piece))
+
+    def forget_values(self) -> None:
+        """Those kept between cuts. They keep the engines that made them alive, too."""
+        self._memo.clear()
 
     def _engine(self, piece: Slice) -> Traced | Unrolled:
         setup, graph = self.setup, piece.graph

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from gnnscope import cluster
+from gnnscope.memory import is_worker_crowded
 from gnnscope.paths.batches import Slice, load_slice
 from gnnscope.paths.engines import rules
 from gnnscope.paths.graph import TypedGraph
@@ -16,7 +17,7 @@ from gnnscope.paths.part import OnTallies, Part, PartMaker, Setup
 from gnnscope.paths.scoring import Scorer
 from gnnscope.paths.states import State, by_tail
 
-_GROUPS_PER_WORKER = 8
+_GROUPS_PER_WORKER, _FEWEST_GROUPS = 4, 8  # each group repeats a little of its neighbours' work
 _LARGEST_GROUP = 256
 
 
@@ -35,7 +36,7 @@ class RemoteParts:
 
     def tally(self, jobs: Sequence[tuple[list[State], OnTallies]], scorer: Scorer) -> None:
         workers = self._workers()
-        groups = -(-_GROUPS_PER_WORKER * len(workers) // len(jobs))
+        groups = -(-max(_GROUPS_PER_WORKER * len(workers), _FEWEST_GROUPS) // len(jobs))
         futures = {}
         for part, (states, on_tallies) in enumerate(jobs):
             order, size = by_tail(states), min(_LARGEST_GROUP, max(1, -(-len(states) // groups)))
@@ -82,7 +83,11 @@ class RemoteParts:
 def _answer(
     maker: cluster.Resident, part: cluster.Resident, question: Callable[[Part], Any]
 ) -> Any:
-    return question(part.get(maker.get()))
+    answer = question(part.get(maker.get()))
+    if is_worker_crowded():
+        maker.get().forget_values()
+        cluster.Resident.drop_all_but(maker, part)
+    return answer
 
 
 def _make_maker(setup: Setup, registered: dict[type, rules.Rule]) -> PartMaker:

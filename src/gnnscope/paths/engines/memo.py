@@ -52,6 +52,9 @@ class Memo:
         if key in self._entries:
             self._entries[key].next_use = next_use
 
+    def clear(self) -> None:
+        self._entries, self.size = {}, 0
+
     def drop(self, key: Hashable) -> None:
         if (entry := self._entries.pop(key, None)) is not None:
             self.size -= entry.size

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch_geometric.nn import HGTConv
 
 from gnnscope.errors import GnnscopeError
+from gnnscope.memory import free_bytes
 from gnnscope.model import ModelRunner
 from gnnscope.model.runner import as_rows, as_scores, close, is_discrete
 from gnnscope.paths.engines.chunks import Chunk, split
@@ -21,7 +22,7 @@ from gnnscope.paths.engines.layers.hgt import OUT_OF_ORDER, is_out_of_order
 from gnnscope.paths.engines.probing import CannotUnroll, Reach, probe_reach
 from gnnscope.paths.engines.sample import sample_graph
 from gnnscope.paths.graph import TypedGraph
-from gnnscope.paths.room import free_bytes, require_room
+from gnnscope.paths.room import require_room
 from gnnscope.paths.states import INTACT, Path, State, across
 from gnnscope.paths.task import Task
 
