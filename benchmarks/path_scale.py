@@ -35,11 +35,11 @@ def generated(scale):
         data[node_type].x = torch.randn(round(count * scale), FEATURES)
     for (sender, name, receiver), count in EDGES.items():
         ends = [heavy_tailed(data[t].num_nodes, round(count * scale)) for t in (sender, receiver)]
-        index = torch.stack(ends)
+        data[sender, name, receiver].edge_index = torch.stack(ends)
+    for (sender, name, receiver), index in data.edge_index_dict.items():  # as ToUndirected orders
         if sender == receiver:
             data[sender, name, receiver].edge_index = torch.cat([index, index.flip(0)], dim=1)
         else:
-            data[sender, name, receiver].edge_index = index
             data[receiver, f"rev_{name}", sender].edge_index = index.flip(0)
     return data, torch.randperm(data["paper"].num_nodes)[: round(TEST_PAPERS * scale)]
 

@@ -11,6 +11,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Dask still serves HTTP without a dashboard, so that port too is kept on the loopback.
+ON_THE_LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    "worker_dashboard_address": None,
+}
+
 
 @pytest.fixture(scope="session")
 def data_root(tmp_path_factory):
@@ -42,16 +50,8 @@ def no_network(monkeypatch):
 def client():
     """Of a real cluster of two processes."""
     distributed = pytest.importorskip("distributed")
-    # Dask still serves HTTP without a dashboard, so that port too is kept on the loopback.
     with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address=None,
-        ) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **ON_THE_LOOPBACK) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client

@@ -18,6 +18,7 @@ from gnnscope.memory import release_freed, reusing_memory
 # A model is put in eval mode for each call, and generators are global: one task at a time.
 _ONE_AT_A_TIME = threading.RLock()
 _IN_USE: WeakSet["Resident"] = WeakSet()
+_SECONDS_FOR_A_WORKER = 120
 
 
 def check_client(client: Any) -> None:
@@ -58,6 +59,13 @@ class Resident:
 
 def broadcast(client: Any, resident: Resident) -> Any:
     """A future for it on every worker. One that starts later fetches it from the others."""
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+    except TimeoutError as error:
+        raise InputError(
+            f"No worker joined the cluster in {_SECONDS_FOR_A_WORKER} s. Start some or, if they "
+            "are in a queue, call client.wait_for_workers(1) first."
+        ) from error
     return client.scatter([resident], broadcast=True, hash=False)[0]
 
 

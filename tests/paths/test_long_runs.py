@@ -15,7 +15,7 @@ from torch_geometric.data import HeteroData
 import gnnscope as gs
 from gnnscope import memory
 from gnnscope.paths import pairs, room
-from gnnscope.paths.engines import chunks, traced, unrolled
+from gnnscope.paths.engines import chunks, footprint, traced, unrolled
 from gnnscope.paths.graph import TypedGraph, read_schema
 from gnnscope.paths.part import Part
 from gnnscope.paths.scoring import Scorer
@@ -93,7 +93,7 @@ def test_the_unrolled_engine_works_in_chunks_where_that_saves_memory(task, monke
         model = strong(Recommender(data.metadata()))
         keywords = {"target": RATES, "edge_label_index": data[RATES].edge_index}
     keywords["index"] = torch.randperm(3000, generator=torch.Generator().manual_seed(0))[:900]
-    monkeypatch.setattr(unrolled, "_WORTH_ESTIMATING", 1000)
+    monkeypatch.setattr(footprint, "_WORTH_ESTIMATING", 1000)
     sizes = []
     model.register_forward_pre_hook(
         lambda _, args: sizes.append(len(args[0]["user"] if task == "edge" else args[0]["user"].x))
@@ -108,7 +108,7 @@ def test_the_unrolled_engine_works_in_chunks_where_that_saves_memory(task, monke
 @pytest.mark.parametrize("engine", ["traced", "unrolled"])
 def test_work_that_cannot_fit_is_refused_with_the_estimate(engine, monkeypatch):
     data = zoo.hetero_graph(nodes=300, edges=3000)
-    monkeypatch.setattr(unrolled, "_WORTH_ESTIMATING", 1000)
+    monkeypatch.setattr(footprint, "_WORTH_ESTIMATING", 1000)
     monkeypatch.setattr(traced, "WORTH_CHECKING", 100_000)
     for module in (room, unrolled):
         monkeypatch.setattr(module, "free_bytes", lambda device: 100_000)
@@ -135,6 +135,13 @@ def test_the_limit_of_a_job_above_this_process_counts(
     monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
     assert memory.free_bytes(None) == 3800
+
+
+def test_a_check_against_a_full_pass_that_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr(footprint, "_WORTH_ESTIMATING", 100)
+    monkeypatch.setattr(room, "free_bytes", lambda device: 1000)
+    with pytest.raises(gs.RefusalError, match="hard labels, a check against a full pass needs"):
+        gs.PathExplainer(*job(), forward=lambda model, data: model(data).argmax(1))
 
 
 def test_a_split_into_very_many_chunks_is_given_up_at_once(monkeypatch):

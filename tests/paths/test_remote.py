@@ -15,8 +15,9 @@ import torch
 from torch_geometric import nn as gnn
 
 import gnnscope as gs
-from gnnscope import memory
+from gnnscope import cluster, memory
 from gnnscope.paths import checkpoint
+from tests.conftest import ON_THE_LOOPBACK
 from tests.paths import zoo
 from tests.paths.zoo import assert_same, strong
 
@@ -122,6 +123,17 @@ def test_a_worker_killed_midway(client, tmp_path, monkeypatch):
     spread = gs.PathExplainer(model, data, "author", client=client, checkpoint=tmp_path / "run")
     assert_equal_frames(spread.search(3), gs.PathExplainer(model, data, "author").search(3))
     assert not victims
+
+
+def test_a_cluster_without_workers_says_so(monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_FOR_A_WORKER", 0.2)
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(n_workers=0, **ON_THE_LOOPBACK) as empty,
+        distributed.Client(empty, set_as_default=False) as client,
+        pytest.raises(gs.InputError, match="No worker joined"),
+    ):
+        gs.PathExplainer(zoo.Chain(zoo.Gated), zoo.plain_graph(), client=client).rank()
 
 
 def test_a_workers_refusal_reaches_the_caller(client):

@@ -13,11 +13,15 @@ from gnnscope.paths.engines.nesting import tensors_in
 from gnnscope.paths.graph import Link, TypedGraph
 from gnnscope.paths.task import Task
 
-_SCALE_MODEL = 30_000  # nodes and edges
+_SCALE_MODEL, _WORTH_ESTIMATING = 30_000, 200_000  # nodes and edges
 
 
 def size_of(graph: TypedGraph) -> int:
     return sum(graph.counts.values()) + sum(map(len, graph.relations.values()))
+
+
+def is_large(graph: TypedGraph) -> bool:
+    return size_of(graph) > _WORTH_ESTIMATING
 
 
 def forward_bytes(run: Callable[..., Tensor], graph: TypedGraph, task: Task) -> float:

@@ -9,6 +9,7 @@ from torch import Tensor
 from gnnscope.errors import ModelError, RefusalError
 from gnnscope.model import ModelRunner
 from gnnscope.model.runner import close, is_discrete
+from gnnscope.paths.engines.footprint import forward_bytes, is_large
 from gnnscope.paths.engines.memo import Memo
 from gnnscope.paths.engines.plan import Plan
 from gnnscope.paths.engines.recording import Recorder
@@ -85,6 +86,10 @@ class Tracer:
             self._checked.add((form, outline))
         engine = Traced(self._runner, graph, record, rows, self._memo)
         if record.needs_full_check or self._gives_labels:
+            if is_large(graph):
+                needed = forward_bytes(self._runner, graph, self._task)
+                why = "hard labels" if self._gives_labels else "HGTConv's relations out of order"
+                require_room(needed, graph.device, f"With {why}, a check against a full pass")
             _compare(engine, self._task.scores(self._runner(graph.data), graph)[rows])
         for note in record.notes:
             self._runner.tell(note)

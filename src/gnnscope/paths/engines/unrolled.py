@@ -17,7 +17,7 @@ from gnnscope.model import ModelRunner
 from gnnscope.model.runner import as_rows, as_scores, close, is_discrete
 from gnnscope.paths.engines.chunks import Chunk, split
 from gnnscope.paths.engines.copies import Copies
-from gnnscope.paths.engines.footprint import forward_bytes, size_of
+from gnnscope.paths.engines.footprint import forward_bytes, is_large, size_of
 from gnnscope.paths.engines.layers.hgt import OUT_OF_ORDER, is_out_of_order
 from gnnscope.paths.engines.probing import CannotUnroll, Reach, probe_reach
 from gnnscope.paths.engines.sample import sample_graph
@@ -26,7 +26,6 @@ from gnnscope.paths.room import require_room
 from gnnscope.paths.states import INTACT, Path, State, across
 from gnnscope.paths.task import Task
 
-_WORTH_ESTIMATING = 200_000  # nodes and edges
 _CHECK_COPIES = 4  # the self-check's graph, against the original
 
 
@@ -58,17 +57,17 @@ class Unrolled:
         def run(data: Any, within: AbstractContextManager[Any] | None = None) -> Tensor:
             return _scores(runner, task, data, within)
 
-        is_large = size_of(graph) > _WORTH_ESTIMATING
-        if not is_large:  # first, since the model's own errors on the real graph say the most
+        large = is_large(graph)
+        if not large:  # first, since the model's own errors on the real graph say the most
             _check_copying(runner, graph, task, rows)
         if graph.form not in reaches:
             sample = sample_graph(graph, task)
             # A few hard labels may all stay the same, where some of many would not.
-            probed = graph if is_discrete(run(sample.data)) and not is_large else sample
+            probed = graph if is_discrete(run(sample.data)) and not large else sample
             reaches[graph.form] = probe_reach(run, probed, task)
-        pass_bytes = forward_bytes(run, graph, task) if is_large else 0
+        pass_bytes = forward_bytes(run, graph, task) if large else 0
         engine = cls(runner, graph, task, rows, reaches[graph.form], memory, pass_bytes)
-        for piece, piece_rows in engine._pieces(_CHECK_COPIES) if is_large else ():
+        for piece, piece_rows in engine._pieces(_CHECK_COPIES) if large else ():
             _check_copying(runner, piece, task, piece_rows)
         return engine
 
