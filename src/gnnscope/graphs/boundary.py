@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from torch_geometric.data import Data
 
-from gnnscope.graphs.core.arrays import mix, rank_in_group, share
+from gnnscope.graphs.core.arrays import first_of_each, mix, rank_in_group, share
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.identity import fingerprints
 from gnnscope.graphs.core.portions import WORKING_BULK
@@ -94,7 +94,7 @@ def _neighbours(
         each = int(np.clip(WORKING_BULK // graphs.bulk[open_ids].sum(), 8, _EDITS))
         edited = search.editor.edit(graphs, np.repeat(open_ids, each))
         keys = mix(fingerprints(edited.graphs), edited.parents)
-        ids = np.unique(keys, return_index=True)[1]
+        ids = first_of_each(keys)
         ids = ids[~np.isin(keys[ids], seen)]
         ids = ids[_is_plausible(request, edited.take(ids), graphs, strictly=attempt < _ROUNDS)]
         guess, chosen = search.guess(edited.graphs.take(ids)), []

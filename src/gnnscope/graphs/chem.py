@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from gnnscope.errors import InputError, near_matches
+from gnnscope.graphs.core.arrays import first_of_each
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.results import Legend, Sketch
 
@@ -79,13 +80,15 @@ def build(
     """An unsanitised molecule, or None if an atom is bonded to itself or twice to another."""
     from rdkit import Chem
 
-    if len({(u, v) if u < v else (v, u) for u, v in edges if u != v}) < len(edges):
-        return None
     mol, kinds = Chem.RWMol(), Chem.BondType.names
+    add_atom, add_bond = mol.AddAtom, mol.AddBond
     for atom in map(_atom, numbers, charges, hydrogens):
-        mol.AddAtom(atom)
-    for (u, v), bond in zip(edges, bonds, strict=True):
-        mol.AddBond(u, v, kinds[bond])
+        add_atom(atom)
+    try:
+        for (u, v), bond in zip(edges, bonds, strict=True):
+            add_bond(u, v, kinds[bond])
+    except RuntimeError:
+        return None
     return mol
 
 
@@ -138,13 +141,15 @@ def _implied_charges(numbers: ndarray, edges: ndarray, orders: ndarray) -> ndarr
     charges = 1 * ((numbers == 7) & (valence == 4))
     near, far = np.concatenate([edges, edges[:, ::-1]]).T
     is_oxide = (charges[near] == 1) & (numbers[far] == 8) & (valence[far] == 1)
-    charges[far[is_oxide][np.unique(near[is_oxide], return_index=True)[1]]] = -1
+    charges[far[is_oxide][first_of_each(near[is_oxide])]] = -1
     return charges
 
 
 def molecule(sketch: Sketch, legend: Legend) -> Any:
     """The sketch for RDKit, atom for node: sanitised if it is valid, and None if unbuildable."""
-    mol = next(_unsanitised(sketch, legend, (0, len(sketch.node_types)), (0, len(sketch.edges))))
+    with quiet():
+        spans = (0, len(sketch.node_types)), (0, len(sketch.edges))
+        mol = next(_unsanitised(sketch, legend, *spans))
     if mol is None:
         return None
     tried = mol.GetMol()  # a copy, because a failed attempt leaves it half changed
@@ -179,7 +184,8 @@ def to_smiles(graphs: GraphSet, legend: Legend, hydrogens: ndarray | None) -> li
 
     def write(mol: Any) -> str:
         has_hydrogens = mol.GetNumHeavyAtoms() < mol.GetNumAtoms()
-        return Chem.MolToSmiles(Chem.RemoveHs(mol, sanitize=False) if has_hydrogens else mol)
+        shown = Chem.RemoveHs(mol, sanitize=False) if has_hydrogens else mol
+        return Chem.MolToSmiles(shown, isomericSmiles=False)
 
     with quiet():
         molecules = _molecules(graphs, legend, hydrogens)

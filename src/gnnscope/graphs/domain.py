@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gnnscope.errors import InputError, RefusalError
 from gnnscope.graphs import chem
 from gnnscope.graphs.core.arrays import spread
 from gnnscope.graphs.core.graphset import GraphSet
-from gnnscope.graphs.core.identity import Catalogue
+from gnnscope.graphs.core.identity import Catalogue, fingerprints
 from gnnscope.graphs.core.structure import component_counts, one_way_edges
 from gnnscope.graphs.descriptors import Describer
 from gnnscope.graphs.encoding.codec import Codec
@@ -52,8 +53,12 @@ class Domain:
         self.notes += _direction_notes(self.real, self.is_molecular)
 
     @cached_property
+    def prints(self) -> ndarray:
+        return fingerprints(self.real)
+
+    @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue.of(self.real)
+        return Catalogue.of(self.real, self.prints)
 
     @cached_property
     def grammar(self) -> Grammar:
@@ -116,13 +121,12 @@ class Domain:
         ]
 
     def _smiles(self, graphs: GraphSet) -> list[str | None]:
-        keys = [
-            (
-                graphs.node_rows[graphs.node_span(i)].tobytes(),
-                *(a.tobytes() for a in graphs.single(i)),
-            )
-            for i in range(len(graphs))
-        ]
+        local = graphs.ends - graphs.node_ptr[graphs.edge_graph, None]
+        edges = np.column_stack([local, graphs.edge_types])
+        spans = zip(
+            pairwise(graphs.node_ptr.tolist()), pairwise(graphs.edge_ptr.tolist()), strict=True
+        )
+        keys = [(graphs.node_rows[a:b].tobytes(), edges[c:d].tobytes()) for (a, b), (c, d) in spans]
         if len(self._written) > _REMEMBERED:
             self._written.clear()
         ids = np.flatnonzero([key not in self._written for key in keys])

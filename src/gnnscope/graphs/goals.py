@@ -1,7 +1,8 @@
 """What a target asks of the model's answer: a class, a label, a range of values, or a tie."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from numpy import ndarray
@@ -14,13 +15,14 @@ _RARE_SHARE, _RARE_COUNT = 0.05, 10
 _SATURATED = 8.0  # larger logits say no more about a graph, and would dominate a fit
 
 
-def _log_odds(a: ndarray | float, b: ndarray | float) -> ndarray:
+def _log_odds(a: ndarray | float, b: ndarray | float, most: float = _SATURATED) -> ndarray:
     tiny = np.finfo(np.float32).tiny
-    return np.log(np.maximum(a, tiny) / np.maximum(b, tiny)).clip(-_SATURATED, _SATURATED)
+    return np.log(np.maximum(a, tiny) / np.maximum(b, tiny)).clip(-most, most)
 
 
 class Goal(ABC):
     name: str
+    is_narrow: ClassVar[bool] = False  # whether most tries must miss
 
     @abstractmethod
     def probability(self, answers: Answers) -> ndarray: ...
@@ -135,6 +137,13 @@ class TieGoal(Goal):
     name: str
     first: int
     second: int
+    saturation: float = _SATURATED
+    is_narrow: ClassVar[bool] = True
+
+    def scaled_to(self, real: Answers) -> "TieGoal":
+        """Where the model is always very sure, only its large logits show the way to a tie."""
+        margins = np.abs(replace(self, saturation=np.inf).margin(real))
+        return replace(self, saturation=max(_SATURATED, float(np.quantile(margins, 0.75))))
 
     def probability(self, answers: Answers) -> ndarray:
         return answers.values[:, self.first]
@@ -160,7 +169,8 @@ class TieGoal(Goal):
         return answers.values[:, pair].min(1), rivals.max(1, initial=0)
 
     def margin(self, answers: Answers) -> ndarray:
-        return _log_odds(answers.values[:, self.first], answers.values[:, self.second])
+        first, second = answers.values[:, [self.first, self.second]].T
+        return _log_odds(first, second, self.saturation)
 
     @property
     def window(self) -> tuple[float, float]:
@@ -182,6 +192,8 @@ class TieGoal(Goal):
 @dataclass(frozen=True)
 class EitherGoal(TieGoal):
     """With hard labels there are no ties. Graphs of either class, whose label is hard to guess."""
+
+    is_narrow: ClassVar[bool] = False
 
     def is_member(self, answers: Answers) -> ndarray:
         return self.lead(answers) != 0

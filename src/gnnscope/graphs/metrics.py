@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import share, spread
+from gnnscope.graphs.core.arrays import first_of_each, share, spread
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.identity import Catalogue, fingerprints
 from gnnscope.graphs.core.structure import component_counts
@@ -54,13 +54,14 @@ def summarise(domain: Domain, table: pd.DataFrame, is_member: ndarray) -> dict[s
     }
 
 
-def resemblance(domain: Domain, graphs: GraphSet, real: GraphSet) -> dict[str, float]:
-    """Each distance is 0 for equal distributions and 1 for disjoint ones."""
+def resemblance(domain: Domain, graphs: GraphSet, like: ndarray) -> dict[str, float]:
+    """Each distance to the inputs `like` is 0 for equal distributions and 1 for disjoint ones."""
     if len(graphs) == 0:
         names = ("coverage", "type_distance", "degree_distance", "size_distance")
         return dict.fromkeys(names, float("nan"))
+    real = domain.real.take(like)
     return {
-        "coverage": _coverage(domain, graphs, real),
+        "coverage": _coverage(domain, graphs, like),
         "type_distance": float(np.abs(_gaps(graphs.node_types, real.node_types)).sum() / 2),
         "degree_distance": float(np.abs(_gaps(graphs.degrees, real.degrees)).sum() / 2),
         "size_distance": float(np.abs(_gaps(graphs.sizes, real.sizes).cumsum()).max()),
@@ -80,13 +81,13 @@ def _gaps(a: ndarray, b: ndarray) -> ndarray:
     return np.bincount(a, minlength=bins) / len(a) - np.bincount(b, minlength=bins) / len(b)
 
 
-def _coverage(domain: Domain, graphs: GraphSet, real: GraphSet) -> float:
+def _coverage(domain: Domain, graphs: GraphSet, like: ndarray) -> float:
     """The share of real graphs that have a generated one as near as their fifth real neighbour.
 
     This is the coverage of Naeem et al. (ICML 2020), on counts of small patterns.
     """
-    real = real.take(spread(len(real), _COVERAGE_SAMPLE))
-    real = real.take(np.unique(fingerprints(real), return_index=True)[1])
+    like = like[spread(len(like), _COVERAGE_SAMPLE)]
+    real = domain.real.take(like[first_of_each(domain.prints[like])])
     ours, theirs = (
         torch.from_numpy(domain.describe(g, with_sources=False)) for g in (graphs, real)
     )

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import spread
-from gnnscope.graphs.core.identity import fingerprints
+from gnnscope.graphs.core.arrays import first_of_each, spread
 from gnnscope.graphs.goals import SURE, ClassGoal, Goal
 from gnnscope.graphs.request import Request
 from gnnscope.graphs.results import Prototypes, Sketch
@@ -38,7 +37,7 @@ def find_prototypes(request: Request, goal: Goal) -> Prototypes:
 def _examples(request: Request, goal: Goal, sure: ndarray) -> list[Sketch]:
     """A few different real graphs, from small to large."""
     real, ids = request.domain.real, sure[spread(len(sure), 64)]
-    ids = ids[np.unique(fingerprints(real.take(ids)), return_index=True)[1]]
+    ids = ids[first_of_each(request.domain.prints[ids])]
     ids = ids[np.argsort(real.sizes[ids], kind="stable")]
     ids = ids[np.unique((2 * np.arange(_REAL_EXAMPLES) + 1) * len(ids) // (2 * _REAL_EXAMPLES))]
     scores = goal.score(request.real)[ids].tolist()

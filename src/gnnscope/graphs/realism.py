@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import is_among, mix, spread, sum_by
+from gnnscope.graphs.core.arrays import first_of_each, is_among, mix, spread, sum_by
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.identity import gather
 from gnnscope.graphs.core.structure import (
@@ -81,7 +81,7 @@ class Grammar:
     def _allowed(self) -> list[ndarray | None]:
         allowed = []
         for keys, owner in _patterns(self.sample, self._molecular):
-            pairs = np.unique(mix(keys, owner), return_index=True)[1]
+            pairs = first_of_each(mix(keys, owner))
             seen, first, holders = np.unique(keys[pairs], return_index=True, return_counts=True)
             odd_graphs = len(np.unique(owner[pairs][first[holders == 1]]))
             allowed.append(seen if odd_graphs <= _CLOSED * len(self.sample) else None)

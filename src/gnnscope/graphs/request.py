@@ -55,7 +55,7 @@ class Request:
         measured = metrics.summarise(domain, table, goal.is_member(answers)) | {
             "raw_accuracy": found.raw_accuracy,
             "top_source_share": metrics.top_source_share(sources),
-            **metrics.resemblance(domain, graphs, domain.real.take(like)),
+            **metrics.resemblance(domain, graphs, like),
             "queries": self.session.spent,
             "requested": self.n,
             "returned": len(graphs),

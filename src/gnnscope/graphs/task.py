@@ -95,7 +95,8 @@ class Task:
         assert isinstance(first, ClassGoal) and isinstance(second, ClassGoal)
         if first.index == second.index:
             raise InputError(f"boundary() needs two different classes, not {first.name!r} twice.")
-        return first, second, TieGoal(f"{first.name} / {second.name}", first.index, second.index)
+        tie = TieGoal(f"{first.name} / {second.name}", first.index, second.index)
+        return first, second, tie.scaled_to(self.real)
 
     def categories(self, answers: Answers) -> ndarray:
         """`[graphs, decisions]`: the class; each label; a regression's low, middle or high band."""

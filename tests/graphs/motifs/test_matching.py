@@ -94,3 +94,17 @@ ARROWS = Legend(("a", "b"), ("red", "green"), True)
 )
 def test_motifs_are_written_readably(nodes, edges, legend, text):
     assert motif_text(Pattern(nodes, tuple(edges), legend.directed), legend) == text
+
+
+@settings(max_examples=60)
+@given(st.data(), st.booleans())
+def test_a_star_counts_once_for_each_hub(data, directed):
+    graphs = codec_of([data.draw(small_graphs(directed, 6, loops=True))]).real
+    kinds, directed = st.sampled_from([ANY, 0, 1]), graphs.stock.directed
+    centre, kind, inward = data.draw(st.tuples(kinds, kinds, st.booleans()))
+    arms = tuple((tip, 0, kind) if inward else (0, tip, kind) for tip in (1, 2, 3))
+    edges = np.column_stack([graphs.ends, graphs.edge_types]).tolist()
+    graph = to_networkx(graphs.node_types.tolist(), edges, directed)
+    star = Pattern((centre, ANY, ANY, ANY), arms, directed)
+    hubs = {frozenset.intersection(*map(frozenset, found)) for found in edge_sets(graph, star)}
+    assert count(star, graphs).tolist() == [len(hubs)]

@@ -31,10 +31,15 @@ def rank_in_group(groups: ndarray) -> ndarray:
     return rank
 
 
+def first_of_each(values: ndarray) -> ndarray:
+    """Where each distinct value first occurs, in the order of the values."""
+    return np.unique(values, return_index=True)[1]
+
+
 def best_in_group(groups: ndarray, scores: ndarray) -> ndarray:
     """The position of each group's highest score, in the order of the groups."""
     order = np.lexsort((-scores, groups))
-    return order[np.unique(groups[order], return_index=True)[1]]
+    return order[first_of_each(groups[order])]
 
 
 def spread(count: int, most: int) -> ndarray:

@@ -97,9 +97,9 @@ class Catalogue:
         self._entries: dict[int, list[_Entry]] = {}
 
     @classmethod
-    def of(cls, graphs: GraphSet) -> "Catalogue":
+    def of(cls, graphs: GraphSet, prints: ndarray) -> "Catalogue":
         catalogue = cls()
-        for index, key in enumerate(fingerprints(graphs).tolist()):
+        for index, key in enumerate(prints.tolist()):
             catalogue._entries.setdefault(key, []).append(_Entry(graphs, index))
         return catalogue
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.utils.smiles import e_map, x_map
 
 from gnnscope.graphs import chem
+from gnnscope.graphs.core.arrays import first_of_each
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.structure import cycle_flags
 
@@ -52,7 +53,7 @@ class SmilesFeatures:
 
     def vocabulary(self, node_types: ndarray) -> tuple[list[str], list[int], list[str]]:
         """The symbol and charge of each node type, and the name of each edge type."""
-        atoms = self.x[np.unique(node_types, return_index=True)[1]]
+        atoms = self.x[first_of_each(node_types)]
         charges = [x_map["formal_charge"][i] for i in atoms[:, CHARGE]]
         return (
             [chem.SYMBOLS[z] for z in atoms[:, ELEMENT]],

@@ -1,5 +1,6 @@
 """Makes graphs that are new and realistic, without asking the model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -64,7 +65,10 @@ class Proposer:
         self._heirs = heirs.take(fitting(heirs, np.arange(len(heirs)), _PARENTS))
         self._bridges = None
 
-    def propose(self, count: int, balance: Balance) -> Proposals:
+    def propose(
+        self, count: int, balance: Balance, lean: Callable[[GraphSet], ndarray] | None = None
+    ) -> Proposals:
+        """With `lean`, aim for graphs on which it is 0."""
         if self._bridges is None:
             parents = GraphSet.join([self._founders, self._heirs])
             self._bridges = bridge_cuts(parents, self._domain.grammar.joints)
@@ -81,7 +85,8 @@ class Proposer:
             drawn = rng.choice(len(parents), count, p=weights / weights.sum())
             once = self.editor.edit(parents, drawn).graphs
             parts += [once, self.editor.edit(once, np.arange(0, len(once), 2)).graphs]
-        parts += [splice(kind, weights, count, self._appeal, balance, rng) for kind in cuts]
+        leanings = None if lean is None else lean(parents)
+        parts += [splice(c, weights, count, self._appeal, balance, rng, leanings) for c in cuts]
         return self._screen(GraphSet.join(parts))
 
     def _appeal(self, sizes: ndarray) -> ndarray:

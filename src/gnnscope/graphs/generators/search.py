@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import spread
+from gnnscope.graphs.core.arrays import first_of_each, mix, spread
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.portions import fitting
 from gnnscope.graphs.domain import Domain
@@ -94,8 +94,12 @@ class Search:
             self._balance.quota = -(-n // len(proposer.founders))
         others = fitting(domain.real, rng.permutation(len(domain.real)), 400)
         known = np.union1d(proposer.founders, others)
+        # Repeats of a graph would predict each other, and make the surrogate too sure of itself.
+        margins = goal.margin(real.take(known))
+        levels = np.rint(1000 * (margins - margins.min()) / (np.ptp(margins) or 1)).astype(np.int64)
+        known = known[first_of_each(mix(domain.prints[known], levels))]
         features = domain.describe(domain.real.take(known))
-        self._surrogate = Surrogate(features, goal.margin(real.take(known)))
+        self._surrogate = Surrogate(features, goal.margin(real.take(known)), goal.is_narrow)
         clearance = goal.clearance(real.take(known))
         self._rivals = None if clearance is None else Surrogate(features, clearance)
         nothing = domain.real.take(NO_ITEMS)
@@ -139,9 +143,13 @@ class Search:
         return self._proposer.editor
 
     @property
+    def _swaps_only(self) -> bool:
+        return self._proposer.licence == Licence.BRIDGES
+
+    @property
     def _checks_afterwards(self) -> bool:
         """Swaps at bridges nearly always give valid molecules, so RDKit need see only the kept."""
-        return self._proposer.licence == Licence.BRIDGES and self._domain.trusts_swaps
+        return self._swaps_only and self._domain.trusts_swaps
 
     def guess(self, graphs: GraphSet) -> ndarray:
         """The margin that the surrogate expects of each graph."""
@@ -166,15 +174,16 @@ class Search:
 
     def _top_up(self, wanted: int) -> _Rating:
         """Propose until there are safe bets to choose from."""
-        rating = self._rate()
+        rating, per_graph = self._rate(), 6 if self._swaps_only else 8
+        lean = self.guess if self._goal.is_narrow else None
         # The pool can evolve on the surrogate's word alone, while that has proved good.
         for attempt in range(_BREEDING_ROUNDS if self._misses < 0.1 * self._n else 1):
             if rating.safe.sum() >= (wanted if attempt else 1.5 * wanted) and not self._fell_short:
                 break
-            if attempt:
+            if attempt or (self._goal.is_narrow and len(self._pool)):
                 self._proposer.adopt(self._pool.graphs.take(np.argsort(-rating.priority)[:40]))
-            count = int(np.clip(8 * self._needed, 400, 4 * _LARGEST_ROUND))
-            self._pool += self._pooled(self._proposer.propose(count, self._balance))
+            count = int(np.clip(per_graph * self._needed, 50 * per_graph, 4 * _LARGEST_ROUND))
+            self._pool += self._pooled(self._proposer.propose(count, self._balance, lean))
             rating, self._fell_short = self._rate(), False
         return rating
 
@@ -182,7 +191,7 @@ class Search:
         """Take the next graphs to ask about out of the pool."""
         # Start small, so that the surrogate learns before much is spent. Swaps at bridges keep
         # every local pattern, so there it has less to learn.
-        boldness = 3 if self._proposer.licence == Licence.BRIDGES else 1
+        boldness = 6 if self._swaps_only else 1
         growth = 1 if self._misses > boldness // 2 else 5 * boldness
         limit = min(affordable, max(boldness * _FIRST_ROUND, growth * self._asked), _LARGEST_ROUND)
         rating = self._top_up(min(limit, self._needed))
@@ -195,15 +204,22 @@ class Search:
         if proposer.licence < Licence.ANY_PATTERN:  # later, the quota may yet be lifted
             ranked = ranked[self._balance.has_room(pool.sources[ranked])]
 
+        long_shots, fewest = ranked, 2
+        if self._goal.is_narrow:  # every bet is a long shot, so make more, but few hopeless ones
+            is_tried = passes[ranked] >= 0.1 * passes[ranked].max(initial=0)
+            is_tried[: self._misses // 10] = True  # or a search without hope would never end
+            long_shots = ranked[is_tried]
+            fewest = max(10, self._needed)
         # The riskier the bets, the fewer are made at once.
         tiers = [
             (ranked[rating.safe[ranked]], limit),
             (ranked[rating.fair[ranked]], max(_FIRST_ROUND, self._asked // 3)),
-            (ranked, max(2, self._misses // 3)),
+            (long_shots, max(fewest, self._misses // 3)),
         ]
-        chosen = NO_ITEMS
+        # Among swaps, a few spare queries cost less than another round.
+        chosen, hoped_for = NO_ITEMS, (1.5 if self._swaps_only else 1.1) * (self._needed + 2)
         for ids, most in tiers:
-            enough = int(np.searchsorted(passes[ids].cumsum(), 1.1 * self._needed + 1)) + 1
+            enough = int(np.searchsorted(passes[ids].cumsum(), hoped_for)) + 1
             if len(chosen) < (count := min(most, limit, enough, len(ids))):
                 columns = (priority, pool.deviations, pool.sources, passes)
                 chosen = ids[self._balance.choose(count, *(column[ids] for column in columns))]
@@ -225,8 +241,10 @@ class Search:
         self._kept.append(chosen.graphs.take(kept))
         self._answers.append(answers.take(kept))
         self._needed -= len(kept)
-        self._balance.keep(chosen.deviations[kept], chosen.sources[kept])
         self._surrogate.learn(chosen.features, margins)
+        if self._needed == 0:
+            return int(passed.sum())
+        self._balance.keep(chosen.deviations[kept], chosen.sources[kept])
         miss = np.abs(margins - margins.clip(*goal.window))
         if self._rivals is not None and (clearance := goal.clearance(answers)) is not None:
             self._rivals.learn(chosen.features, clearance)

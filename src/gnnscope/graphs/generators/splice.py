@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import Lottery, is_among, mix, sum_by
+from gnnscope.graphs.core.arrays import Lottery, first_of_each, is_among, mix, sum_by
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.structure import breadth_first_positions, find_bridges
 from gnnscope.graphs.generators.balance import Balance
@@ -106,8 +106,12 @@ def splice(
     appeal: Callable[[ndarray], ndarray],
     balance: Balance,
     rng: np.random.Generator,
+    leanings: ndarray | None = None,
 ) -> GraphSet:
-    """Up to `count` graphs. `weights` favour parents; `appeal` is the chance to keep each size."""
+    """Up to `count` graphs. `weights` favour parents; `appeal` is the chance to keep each size.
+
+    Given how far each parent leans to one side, halves whose leanings cancel are preferred.
+    """
     parents = cuts.graphs
     if len(cuts.graph) == 0:
         return parents.take(NO_ITEMS)
@@ -115,6 +119,8 @@ def splice(
     makeup = cuts.total(mix(parents.node_types, parents.degrees))
     # Narrow cuts do least harm, and a cut that takes off more than a leaf changes more.
     odds = np.minimum(sizes[::2], sizes[1::2]) ** 0.25 / cuts.width
+    if leanings is not None:  # a twig cannot tip a large graph
+        odds *= np.minimum(sizes[::2], sizes[1::2]) ** 0.5
     odds *= (weights / sum_by(cuts.graph, odds, len(parents)).clip(min=1e-9))[cuts.graph]
     tries = _TRIES * count
     first = 2 * rng.choice(len(odds), tries, p=odds / odds.sum()) + rng.integers(2, size=tries)
@@ -127,10 +133,13 @@ def splice(
     if len(first) == 0:
         return parents.take(NO_ITEMS)
     identity = mix(np.where(sizes <= _SMALL, makeup, np.arange(len(sizes), dtype=np.uint64)))
-    distinct = np.unique(identity[first] + identity[second], return_index=True)[1]
+    distinct = first_of_each(identity[first] + identity[second])
     first, second = first[distinct], second[distinct]
     gaps = cuts.total(balance.node_gaps(parents))
     odds = balance.tilt(gaps[first] + gaps[second], sizes[first] + sizes[second])
+    if leanings is not None:
+        pulls = sizes * np.repeat(leanings[cuts.graph], 2)
+        odds -= 2 * np.log1p(np.abs(pulls[first] + pulls[second]) / (sizes[first] + sizes[second]))
     best = np.argsort(-odds - rng.gumbel(size=len(odds)))[:count]
     return _join(cuts, np.column_stack([first[best], second[best]]).ravel(), rng)
 

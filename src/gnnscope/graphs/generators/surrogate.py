@@ -16,8 +16,9 @@ class Surrogate:
     It uses torch's linear algebra, because NumPy's threads would compete with the model's.
     """
 
-    def __init__(self, features: ndarray, margins: ndarray) -> None:
+    def __init__(self, features: ndarray, margins: ndarray, bold: bool = False) -> None:
         self._features, self._margins = features, margins
+        self._bold = bold  # whether a few good guesses may shrink the error bars far
         self._unfitted = True
         self._surprise = self._checked = 0.0
 
@@ -32,22 +33,25 @@ class Surrogate:
     def chances(self, features: ndarray, *windows: tuple[float, float]) -> list[ndarray]:
         """For each window, the probability that each graph's margin lies in it."""
         mean, deviation = self.predict(features)
-        deviation *= np.sqrt((self._surprise + 4) / (self._checked + 4)).clip(0.5, 4)
+        prior, least = (0.8, 0.1) if self._bold else (4, 0.5)
+        deviation *= np.sqrt((self._surprise + prior) / (self._checked + 4)).clip(least, 4)
         slope = np.pi / np.sqrt(3) / deviation  # logistic errors: their tails are heavier
         return [expit((mean - a) * slope) - expit((mean - b) * slope) for a, b in windows]
 
     def _fit(self) -> None:
-        x, y = torch.from_numpy(self._features), torch.from_numpy(self._margins)
-        self._centre, self._level = x.mean(0), y.mean()
-        x, y = (x - self._centre).double(), y - self._level
+        self._centre, self._level = self._features.mean(0), self._margins.mean()
+        # Many patterns never occur. Their weights keep their prior, so the fit can leave them out.
+        self._varies = (self._features != self._features[0]).any(0)
+        single = torch.from_numpy((self._features - self._centre)[:, self._varies])
+        x, y = single.double(), torch.from_numpy(self._margins - self._level)
         identity = torch.from_numpy(np.eye(x.shape[1]))
         root = torch.linalg.cholesky(x.T @ x + _PENALTY * identity)
         whiten = torch.linalg.solve_triangular(root, identity, upper=False).T
         weights = whiten @ (whiten.T @ (x.T @ y))
         self._whiten, self._weights = whiten.float(), weights.float()
-        leverage = (x.float() @ self._whiten).square().sum(1) + 1 / (len(x) + 1)
+        leverage = _squares(single @ self._whiten) + 1 / (len(x) + 1)
         variance = float(y.square().mean()) + 1e-12
-        errors = (y - x @ weights).square() / (1 - leverage).clamp(min=1e-3)
+        errors = (y - x @ weights).square().numpy() / (1 - leverage).clip(min=1e-3)
         self._noise = float(errors.mean()) + 1e-3 * variance
         self._doubt = max(self._noise, _DOUBT * variance)
         self._unfitted = False
@@ -56,7 +60,13 @@ class Surrogate:
         """The mean and the standard deviation of each margin."""
         if self._unfitted:
             self._fit()
-        x = torch.from_numpy(features) - self._centre
-        unknown = (x @ self._whiten).square().sum(1).double()
-        mean = (x @ self._weights).double() + self._level
-        return mean.numpy(), (self._noise + self._doubt * unknown).sqrt().numpy()
+        centred = features - self._centre
+        x = torch.from_numpy(centred[:, self._varies])
+        unknown = _squares(x @ self._whiten) + _squares(centred[:, ~self._varies]) / _PENALTY
+        mean = (x @ self._weights).double().numpy() + self._level
+        return mean, np.sqrt(self._noise + self._doubt * unknown)
+
+
+def _squares(rows: ndarray | torch.Tensor) -> ndarray:
+    values = rows.numpy() if isinstance(rows, torch.Tensor) else rows
+    return np.einsum("ni,ni->n", values, values).astype(float)

@@ -21,6 +21,7 @@ class Census:
         self.graphs, self.probability, self.is_member = graphs, probability, is_member
         self._matches: dict[Pattern, Matches] = {}
         self._counts: dict[Pattern, ndarray] = {}
+        self._rough: dict[int, ndarray] = {}
         self._overlaps: dict[tuple[Pattern, ...], tuple[float, float]] = {}
 
     def matches(self, pattern: Pattern) -> Matches:
@@ -40,7 +41,7 @@ class Census:
 
     def counts(self, pattern: Pattern) -> ndarray:
         if pattern not in self._counts:
-            self._counts[pattern] = tally(pattern, self.matches(pattern), self.graphs)
+            self._counts[pattern] = tally(pattern, self.graphs, self.matches)
         return self._counts[pattern]
 
     def is_widespread(self, pattern: Pattern) -> bool:
@@ -51,7 +52,10 @@ class Census:
     def is_testable(self, pattern: Pattern, rough: ndarray | None = None) -> bool:
         """Not too rare to try on several graphs, nor a tangle that no few edits can thin out."""
         if rough is None:
-            rough = np.bincount(embeddings(pattern, self.graphs).graph, minlength=len(self.graphs))
+            if pattern.key not in self._rough:
+                found = embeddings(pattern, self.graphs)
+                self._rough[pattern.key] = np.bincount(found.graph, minlength=len(self.graphs))
+            rough = self._rough[pattern.key]
         crowds = [
             np.median(rough[side] / self.graphs.sizes[side])
             for side in (self.is_member, ~self.is_member)

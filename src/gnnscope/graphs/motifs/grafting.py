@@ -3,7 +3,14 @@
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import Lottery, best_in_group, mix, owners, rank_in_group
+from gnnscope.graphs.core.arrays import (
+    Lottery,
+    best_in_group,
+    first_of_each,
+    mix,
+    owners,
+    rank_in_group,
+)
 from gnnscope.graphs.core.graphset import NO_ITEMS, GraphSet
 from gnnscope.graphs.core.identity import edge_terms
 from gnnscope.graphs.domain import Domain
@@ -87,7 +94,7 @@ class Grafter:
 
         def missing(starts: ndarray, ids: ndarray) -> tuple[ndarray, ndarray]:
             ends = np.where(side[:, None], np.c_[tips, starts], np.c_[starts, tips])
-            ids = ids[np.sort(np.unique(hosts.pair_keys(ends[ids]), return_index=True)[1])]
+            ids = ids[np.sort(first_of_each(hosts.pair_keys(ends[ids])))]
             u, v = ends[ids].T
             return ends, ids[(u != v) & (hosts.find_edges(u, v, None) < 0)]
 
@@ -156,7 +163,7 @@ class Grafter:
         lottery = Lottery(mix(hosts.edge_graph[twigs], hosts.edge_types[twigs]))
         drawn = lottery.draw(mix(owner, kinds), self._rng)
         full = np.flatnonzero(~fits.any(1) & (drawn >= 0))
-        full = full[np.unique(drawn[full], return_index=True)[1]]
+        full = full[first_of_each(drawn[full])]
         edges = twigs[drawn[full]]
         inner = degrees[edges].argmax(1)
         anchors[full], replaced = hosts.ends[edges, inner], hosts.ends[edges, 1 - inner]

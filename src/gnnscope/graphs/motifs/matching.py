@@ -3,13 +3,14 @@
 A graph holds a pattern if it has the pattern's nodes and edges; it may have more edges among them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy import ndarray
 
-from gnnscope.graphs.core.arrays import mix, offsets, ranges
+from gnnscope.graphs.core.arrays import first_of_each, mix, offsets, ranges
 from gnnscope.graphs.core.graphset import GraphSet
 from gnnscope.graphs.core.portions import chunks
 from gnnscope.graphs.motifs.pattern import Pattern
@@ -158,8 +159,8 @@ def occurrences(pattern: Pattern, graphs: GraphSet) -> Matches:
             again.append(some[overflowed])
             node_shift = (graphs.node_ptr[some] - subset.node_ptr[:-1])[found.graph, None]
             edge_shift = (graphs.edge_ptr[some] - subset.edge_ptr[:-1])[found.graph, None]
-            if pattern.edges:
-                once = np.unique(mix(found.edges).sum(1, dtype=np.uint64), return_index=True)[1]
+            if pattern.edges and _plain_arms(pattern) is None:
+                once = first_of_each(mix(found.edges).sum(1, dtype=np.uint64))
             else:
                 once = np.arange(len(found.graph))
             whole = Matches(some[found.graph], found.nodes + node_shift, found.edges + edge_shift)
@@ -172,8 +173,32 @@ def occurrences(pattern: Pattern, graphs: GraphSet) -> Matches:
     return Matches(*map(np.concatenate, columns))
 
 
-def tally(pattern: Pattern, found: Matches, graphs: GraphSet) -> ndarray:
-    hub = pattern.hub
+def _plain_arms(pattern: Pattern) -> tuple[int, bool] | None:
+    """For a star whose arms are all alike: their type, and whether they leave the hub."""
+    arms = set() if pattern.hub is None else {link[1:] for link in pattern.links[pattern.hub]}
+    return arms.pop() if len(arms) == 1 else None
+
+
+def _count_hubs(pattern: Pattern, kind: int, outgoing: bool, graphs: GraphSet) -> ndarray:
+    """From the number of neighbours, since a hub of a dense graph is in thousands of stars."""
+    assert pattern.hub is not None
+    size, centre = len(graphs.node_rows), pattern.nodes[pattern.hub]
+    u, v = graphs.ends[(graphs.edge_types == kind) | (kind == ANY)].T
+    if not pattern.directed:
+        u, v = np.r_[u, v], np.r_[v, u]
+    elif not outgoing:
+        u, v = v, u
+    pairs = np.sort((u * size + v)[u != v])
+    neighbours = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // size, minlength=size)
+    is_hub = (neighbours >= len(pattern.edges)) & ((graphs.node_types == centre) | (centre == ANY))
+    return np.bincount(graphs.node_graph[is_hub], minlength=len(graphs))
+
+
+def tally(pattern: Pattern, graphs: GraphSet, find: Callable[[Pattern], Matches]) -> ndarray:
+    """As `count`. `find` gives the occurrences in `graphs`, where those are needed."""
+    if arms := _plain_arms(pattern):
+        return _count_hubs(pattern, *arms, graphs)
+    hub, found = pattern.hub, find(pattern)
     owner = found.graph if hub is None else graphs.node_graph[np.unique(found.nodes[:, hub])]
     return np.bincount(owner, minlength=len(graphs))
 
@@ -183,5 +208,5 @@ def count(pattern: Pattern, graphs: GraphSet) -> ndarray:
     totals = [np.zeros(0, np.int64)]
     for ids in chunks(graphs.bulk, len(graphs), _ROWS // _ALLOWANCES[0]):
         subset = graphs if len(ids) == len(graphs) else graphs.take(ids)
-        totals.append(tally(pattern, occurrences(pattern, subset), subset))
+        totals.append(tally(pattern, subset, partial(occurrences, graphs=subset)))
     return np.concatenate(totals)
