@@ -12,7 +12,7 @@ from torch_geometric import nn as gnn
 import gnnscope as gs
 from benchmarks.algorithm1 import algorithm1
 from gnnscope.demo.hetero_models import HGT, ResidualSAGE
-from gnnscope.paths.engines import blocks
+from gnnscope.paths.engines import blocks, buffers
 from tests.paths import oracles, zoo
 from tests.paths.zoo import assert_same, random_sets, strong
 
@@ -204,6 +204,7 @@ def test_working_in_blocks_changes_nothing(kind, monkeypatch):
     whole = gs.PathExplainer(model, data, target, range(30))
     expected = whole.rank().to_frame(), whole.exclude(whole.paths()[-2:])
     monkeypatch.setitem(blocks.BLOCK_VALUES, "cpu", 40)
+    monkeypatch.setattr(buffers, "_MAPPED_AFRESH", 1)
     monkeypatch.setattr(blocks, "_MAPPED_AFRESH", 100)
     split = gs.PathExplainer(model, data, target, range(30), engine="traced")
     assert_same(split.exclude(whole.paths()[-2:]), expected[1], 1e-5)

@@ -8,12 +8,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-_MAPPED_AFRESH = 1 << 24  # bytes
-_CACHE_LINE = 64
+from gnnscope.paths.engines.buffers import allocate
+
 BLOCK_VALUES = {"cpu": 1 << 21, "cuda": 1 << 28}
 
 
@@ -25,16 +24,6 @@ def row_width(values: Iterable[Any]) -> int:
     """The most numbers in a row of any of these tensors, or tuples of tensors."""
     widths = (math.prod(v.shape[1:]) if isinstance(v, Tensor) else row_width(v) for v in values)
     return max(1, max(widths, default=1))
-
-
-def allocate(shape: Sequence[int], like: Tensor) -> Tensor:
-    size = math.prod(shape) * like.element_size()
-    if not like.is_cpu or size < _MAPPED_AFRESH:
-        return like.new_empty(shape)
-    # NumPy asks for huge pages, where torch does not.
-    memory = torch.from_numpy(np.empty(size + _CACHE_LINE, np.uint8))
-    start = -memory.data_ptr() % _CACHE_LINE
-    return memory[start : start + size].view(like.dtype).view(*shape)
 
 
 def assemble(blocks: Iterable[Any], rows: int) -> Any:

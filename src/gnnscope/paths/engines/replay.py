@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gnnscope.paths.engines.blocks import assemble, block_values, row_width
+from gnnscope.paths.engines.buffers import reusing_buffers
 from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.memo import NEVER, Memo
 from gnnscope.paths.engines.plan import Node
@@ -49,6 +50,7 @@ class Replay:
     cuts: PathCuts = field(default_factory=PathCuts)
     expects_more: bool = False  # whether calls with similar states are likely to follow
 
+    @reusing_buffers()
     def run(
         self, output: Node, states: Sequence[frozenset[Any]], emit: Callable[[int, Any], None]
     ) -> None:
