@@ -4,6 +4,7 @@ The graph is generated, with OGB-MAG's published sizes (Hu et al., 2020) and hea
 `--real` loads the real one through PyG. Each run has a process, and so a peak, of its own.
 """
 
+import os
 import time
 from pathlib import Path
 from statistics import median
@@ -67,14 +68,15 @@ def rank_all(options, scale):
     data, model = data.to(options.device), build(options.model, data).to(options.device).eval()
     small, _ = generated(0.002)  # loads the kernels, which a GPU takes seconds to do
     gs.PathExplainer(model, small, "paper", progress=False).rank(top=1)
-    start = time.perf_counter()
+    start, before = time.perf_counter(), os.times()
     explainer = gs.PathExplainer(model, data, "paper", papers, progress=False)
     ready = time.perf_counter()
     paths = len(explainer.rank().to_frame())
-    elapsed = time.perf_counter() - start
+    elapsed, after = time.perf_counter() - start, os.times()
     print(
         f"{options.model}, {data.num_edges:,} edges: {paths} paths in {elapsed:.2f} s "
-        f"({ready - start:.2f} s to set up), peak {peak_gib():.1f} GiB"
+        f"({ready - start:.2f} s to set up), peak {peak_gib():.1f} GiB; processor time "
+        f"{after.user - before.user:.1f} s, and {after.system - before.system:.1f} s in the kernel"
     )
     if data.is_cuda:
         print(f"peak on the GPU {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB")

@@ -205,7 +205,6 @@ def test_working_in_blocks_changes_nothing(kind, monkeypatch):
     expected = whole.rank().to_frame(), whole.exclude(whole.paths()[-2:])
     monkeypatch.setitem(blocks.BLOCK_VALUES, "cpu", 40)
     monkeypatch.setattr(buffers, "_MAPPED_AFRESH", 1)
-    monkeypatch.setattr(blocks, "_MAPPED_AFRESH", 100)
     split = gs.PathExplainer(model, data, target, range(30), engine="traced")
     assert_same(split.exclude(whole.paths()[-2:]), expected[1], 1e-5)
     pd.testing.assert_frame_equal(split.rank().to_frame(), expected[0], atol=1e-5)
