@@ -16,13 +16,14 @@ from benchmarks.paper_paths.frontiers import figure4
 from benchmarks.paper_paths.greedy import greedy
 from benchmarks.paper_paths.recipes import recipes
 from benchmarks.paper_paths.retraining import table2
-from benchmarks.paper_paths.single_cuts import gat, table1
+from benchmarks.paper_paths.single_cuts import gat, skipless, table1
 from benchmarks.paper_paths.study import DATASETS, Study
 
 NODE_TASKS = ["dblp", "imdb"]
 JOBS = {
     recipes: NODE_TASKS,
     table1: list(DATASETS),
+    skipless: ["dblp"],
     figure4: NODE_TASKS,
     figure5: ["dblp"],
     figure7a: NODE_TASKS,

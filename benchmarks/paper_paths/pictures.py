@@ -16,7 +16,7 @@ def draw(panels, file, x_label, y_label):
         for (label, seeds), color in zip(curves.items(), colors, strict=False):
             ax.plot(seeds.mean(), color=color, label=label, lw=1.5)
             ax.fill_between(seeds.columns, seeds.min(), seeds.max(), color=color, alpha=0.15, lw=0)
-        ax.set(title=title, xlabel=x_label)
+        ax.set(title=title.upper(), xlabel=x_label)
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel(y_label)
     figure.legend(

@@ -5,7 +5,7 @@ import pandas as pd
 from benchmarks.paper_paths import published
 from benchmarks.paper_paths.study import full_paths
 from benchmarks.paper_paths.tables import by_cut, listed, show, spread
-from gnnscope.demo.hetero_models import ResidualGAT
+from gnnscope.demo.hetero_models import HGT, ResidualGAT
 
 METHODS = {
     "path": lambda ex: ex.rank(full_paths(ex)),
@@ -14,6 +14,16 @@ METHODS = {
     "attention": lambda ex: ex.attention(),
     "path of any length": lambda ex: ex.rank(),
 }
+
+
+class SkiplessHGT(HGT):
+    """Its skip gates are held shut, so features reach a prediction only by full-length paths."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        for conv in self.convs:
+            for gate in conv.skip.values():
+                gate.requires_grad_(False).fill_(float("inf"))
 
 
 def table1(study):
@@ -29,10 +39,20 @@ def table1(study):
 
 def gat(study):
     """Fidelity of single paths in a model of GAT layers."""
-    rankings = [METHODS["path"](ex) for ex in study.explainers(ResidualGAT)]
+    _show_paths(study, ResidualGAT, published.GAT[study.name])
+
+
+def skipless(study):
+    """Fidelity of single paths in an HGT with no shorter routes to fall back on."""
+    theirs = published.TABLE_1[study.name]["path"]
+    _show_paths(study, SkiplessHGT, {path: fidelity for path, (fidelity, _) in theirs.items()})
+
+
+def _show_paths(study, kind, theirs):
+    rankings = [METHODS["path"](ex) for ex in study.explainers(kind)]
     _show_accuracy(study, rankings, None)
-    theirs = pd.Series(published.GAT.get(study.name, {}), name="their fidelity", dtype=float)
-    show(f"{study.name}: GAT", _summary(rankings).join(theirs))
+    theirs = pd.Series(theirs, name="their fidelity", dtype=float)
+    show(f"{study.name}: {kind.__name__}", _summary(rankings).join(theirs))
 
 
 def _show_accuracy(study, rankings, theirs):

@@ -36,6 +36,7 @@ def small_movielens(root):
         ("recipes", "dblp", "validation"),
         ("table1", "dblp", "55.57"),
         ("table1", "movielens", "35.19"),
+        ("skipless", "dblp", "55.57"),
         ("table2", "dblp", "79.86"),
         ("figure4", "dblp", "edge types, up to 2"),
         ("figure5", "dblp", "fidelity of APCPA"),
