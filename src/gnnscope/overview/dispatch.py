@@ -28,16 +28,18 @@ def explain(
     limits each search for motifs, prototypes or a boundary. For paths, `top=` goes to `rank`, and
     `max_paths=3`, `min_sparsity=0.5` and `budget=` go to `search`.
     """
-    # Imported here, so that a saved report can be drawn without torch.
+    # Imported here, so that a saved report is drawn without torch, and only one explainer loads.
     from gnnscope.overview.inputs import is_for_paths, model_name, read_data
-    from gnnscope.overview.of_graphs import explain_graphs
-    from gnnscope.overview.of_paths import explain_paths
 
     seed = check_count("seed", seed, least=0)
     data = read_data(data, target)
     if index is not None:
         keywords["index"] = index
-    analyses: Any = explain_paths if is_for_paths(data, target) else explain_graphs
+    analyses: Any
+    if is_for_paths(data, target):
+        from gnnscope.overview.of_paths import explain_paths as analyses
+    else:
+        from gnnscope.overview.of_graphs import explain_graphs as analyses
     title = f"What {model_name(model)} has learned" if title is None else str(title)
     with Steps(title, progress) as steps:
         return analyses(steps, model, data, target, seed, progress=progress, **keywords)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_rgb
-from matplotlib.image import imread
+from PIL import Image
 
 from gnnscope.graphs import chem
 from gnnscope.graphs.results import Legend, Sketch
@@ -37,7 +37,7 @@ def as_pixels(cell: Cell, legend: Legend) -> np.ndarray:
     from rdkit.Chem.Draw import rdMolDraw2D
 
     drawer = rdMolDraw2D.MolDraw2DCairo(4 * _WIDTH, 4 * _HEIGHT)
-    return imread(io.BytesIO(_draw(drawer, cell, legend, 4)))
+    return np.asarray(Image.open(io.BytesIO(_draw(drawer, cell, legend, 4))))
 
 
 def _draw(drawer: Any, cell: Cell, legend: Legend, scale: int) -> Any:
