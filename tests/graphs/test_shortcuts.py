@@ -7,7 +7,7 @@ from torch_geometric.transforms import OneHotDegree
 
 from benchmarks.graph_planted import CASES, size_model
 from gnnscope.graphs.core.rewiring import rewire
-from gnnscope.graphs.shortcuts import percent
+from gnnscope.graphs.shortcuts.wording import percent
 from tests.graphs.helpers import Spy, codec_of, count_model, explainer, probabilities, random_graphs
 
 PROBES = {"rewire", "node_features", "edge_features", "size", "composition"}
@@ -95,4 +95,4 @@ def test_degrees_count_as_types_where_the_features_state_them():
 
 
 def test_only_all_is_a_hundred_percent():
-    assert list(map(percent, (1, 0.9999, 0.996, 0.5))) == ["100%", "99.9%", "99.6%", "50%"]
+    assert list(map(percent, (1, 0.9999, 299 / 300, 0.5))) == ["100%", "99.9%", "99.7%", "50%"]

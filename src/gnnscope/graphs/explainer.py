@@ -9,7 +9,7 @@ import numpy as np
 from torch_geometric.data import Data
 
 from gnnscope.errors import InputError, check_count, near_matches
-from gnnscope.graphs import limits, shortcuts
+from gnnscope.graphs import limits
 from gnnscope.graphs.boundary import find_boundary
 from gnnscope.graphs.domain import Declared
 from gnnscope.graphs.encoding.transforms import Transform, read_source
@@ -17,6 +17,7 @@ from gnnscope.graphs.motifs import discovery
 from gnnscope.graphs.prototypes import find_prototypes
 from gnnscope.graphs.request import Request
 from gnnscope.graphs.results import Boundary, Legend, Motifs, Prototypes, Shortcuts
+from gnnscope.graphs.shortcuts import probes
 from gnnscope.graphs.subject import Settings, Subject
 from gnnscope.model import Forward
 from gnnscope.model.readout import check_keywords
@@ -170,13 +171,13 @@ class GraphExplainer:
         goal, budget = subject.task.goal(target), _budget(max_queries, discovery.MAX_QUERIES)
         subject.domain.require_rebuildable()
         with subject.session("Motifs", budget) as session:
-            return discovery.Discovery(subject.domain, session, goal, subject.task.real, seed).run()
+            return discovery.find_motifs(subject.domain, session, goal, subject.task.real, seed)
 
     def shortcuts(self, seed: int = 0) -> Shortcuts:
         """Whether the model needs the wiring and the features, or gets by on size or counts."""
         subject, seed = self._current(), check_count("seed", seed, least=0)
-        with subject.session("Shortcuts", shortcuts.MAX_QUERIES) as session:
-            return shortcuts.find_shortcuts(subject.domain, session, subject.task, seed)
+        with subject.session("Shortcuts", probes.MAX_QUERIES) as session:
+            return probes.find_shortcuts(subject.domain, session, subject.task, seed)
 
     def _current(self) -> Subject:
         """The classes are the model's predictions, so new weights need a new pass."""

@@ -151,6 +151,10 @@ class GraphSet:
         """Equal for two edges that join the same nodes."""
         return self._pair_numbers(*ends.T)
 
+    def has_edges(self, ends: ndarray) -> ndarray:
+        """Whether an edge joins each pair."""
+        return self.find_edges(ends[:, 0], ends[:, 1], None) >= 0
+
     def find_edges(self, u: ndarray, v: ndarray, kind: int | None) -> ndarray:
         """For each pair, an edge from `u` to `v` of this type (or of any), or -1."""
         keys, order = self._sorted_edges

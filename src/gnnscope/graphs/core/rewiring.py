@@ -37,5 +37,5 @@ def rewire(graphs: GraphSet, rng: np.random.Generator, keep_valence: bool = Fals
 
 
 def moved_share(before: GraphSet, after: GraphSet) -> float:
-    stayed = is_among(after.pair_keys(after.ends), np.sort(before.pair_keys(before.ends)))
+    stayed = before.has_edges(after.ends)
     return int((~stayed).sum()) / max(1, len(stayed))

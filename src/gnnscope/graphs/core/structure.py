@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse import csgraph, csr_array
 
-from gnnscope.graphs.core.arrays import best_in_group, is_among, mix, offsets
+from gnnscope.graphs.core.arrays import best_in_group, mix, offsets
 from gnnscope.graphs.core.graphset import GraphSet
 
 
@@ -49,7 +49,7 @@ def repeated_edges(graphs: GraphSet) -> ndarray:
 
 def one_way_edges(graphs: GraphSet) -> ndarray:
     """In directed graphs, whether each edge lacks a reverse."""
-    return ~is_among(graphs.pair_keys(graphs.ends[:, ::-1]), np.sort(graphs.pair_keys(graphs.ends)))
+    return ~graphs.has_edges(graphs.ends[:, ::-1])
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ def read_tables(graphs: Inputs, keys: Collection[str]) -> Tables:
         )
     nodes, edges, loose = {}, {}, {}
     for key in sorted(keys, key=lambda key: (key not in attributes.FEATURES, key)):
-        values = [store.get(key) for store in stores]
+        values: list[Any] = [store.get(key) for store in stores]
         if missing := [i for i, value in enumerate(values) if value is None]:
             if len(missing) == len(graphs):
                 continue

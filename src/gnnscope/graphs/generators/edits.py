@@ -173,9 +173,8 @@ class Editor:
         types = graphs.node_types
         drawn = self._by_ends.draw(mix(types[u], types[v]), self._rng)
         ends = np.c_[u, v]
-        is_new = ~is_among(graphs.pair_keys(ends), np.sort(graphs.pair_keys(graphs.ends)))
         after = graphs.edited(add_edges=(ends, self._donors.edge_rows[drawn]))
-        return after, ends, is_new & (u != v)
+        return after, ends, ~graphs.has_edges(ends) & (u != v)
 
     def _drop_edge(self, graphs: GraphSet) -> Outcome:
         edges = self._edge(graphs)

@@ -111,7 +111,9 @@ class Search:
     def run(self, reserve: int = 0) -> Found:
         """Search until done, or until only `reserve` queries are left."""
         proposer = self._proposer
-        dry_rounds = tried = passed = 0
+        dry_rounds = vain_rounds = tried = passed = 0
+        # The larger the graphs, the dearer a round.
+        most_vain = np.clip(15_000 / self._domain.real.bulk.mean(), 6, 40)
         while self._needed and proposer.licence < Licence.EXHAUSTED:
             if (affordable := self._session.left - reserve) <= 0:
                 break
@@ -122,17 +124,21 @@ class Search:
                 tried += len(chosen)
             is_dry = len(self._pool) < 20 and len(chosen) < min(self._needed, 4)
             # The later licences cost realism, so any progress is better.
-            is_dry &= proposer.licence < Licence.ANY_SIZE or needed == self._needed
+            is_costly = proposer.licence >= Licence.ANY_SIZE
+            is_dry &= not is_costly or needed == self._needed
             dry_rounds = dry_rounds + 1 if is_dry or not len(chosen) else 0
             patience = _DRY_ROUNDS * (3 if proposer.licence == Licence.ANY_SIZE else 1)
             is_stuck = tried >= max(100, 2 * self._n) and passed < 0.03 * tried
+            # A search for ties can creep on, one query a round, where a wider licence would leap.
+            vain_rounds = vain_rounds + 1 if self._goal.is_narrow and needed == self._needed else 0
+            is_stuck |= vain_rounds >= most_vain * (3 if is_costly else 1)
             if dry_rounds >= patience or (is_stuck and proposer.licence < Licence.ANY_SOURCE):
                 proposer.licence = Licence(proposer.licence + 1)
                 self._balance.holds_types = proposer.licence < Licence.ANY_MIX
                 self._balance.holds_sizes = proposer.licence < Licence.ANY_SIZE
                 if proposer.licence == Licence.ANY_SOURCE:
                     self._balance.quota = self._n
-                dry_rounds = tried = passed = 0
+                dry_rounds = vain_rounds = tried = passed = 0
         raw = 1 - self._misses / self._asked if self._asked else float("nan")
         graphs, answers = GraphSet.join(self._kept), Answers.join(self._answers)
         out_of_queries = self._needed > 0 and self._session.left <= reserve

@@ -93,10 +93,9 @@ class Grafter:
         rows = self._edge_rows(hosts, owner, len(steps) - 1).ravel()
 
         def missing(starts: ndarray, ids: ndarray) -> tuple[ndarray, ndarray]:
-            ends = np.where(side[:, None], np.c_[tips, starts], np.c_[starts, tips])
+            ends: ndarray = np.where(side[:, None], np.c_[tips, starts], np.c_[starts, tips])
             ids = ids[np.sort(first_of_each(hosts.pair_keys(ends[ids])))]
-            u, v = ends[ids].T
-            return ends, ids[(u != v) & (hosts.find_edges(u, v, None) < 0)]
+            return ends, ids[(starts != tips)[ids] & ~hosts.has_edges(ends[ids])]
 
         held = [np.bincount(end, minlength=len(hosts.node_rows)) for end in hosts.ends.T]
         has = np.array(held)[side, hubs] if directed else hosts.degrees[hubs]

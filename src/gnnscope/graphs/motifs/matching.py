@@ -91,6 +91,7 @@ def _search(
         return enough if kind == ANY else enough & (graphs.node_types == kind)
 
     first, *steps = _plan(pattern)
+    thins_last = quick or _plain_arms(pattern) is not None  # stars are counted otherwise
     nodes = {first.node: np.flatnonzero(fitting(first.node))}
     trail = []  # for each step: the match that each new one extends, and its new edges
     for step in steps:
@@ -111,12 +112,12 @@ def _search(
         kept, edges = np.flatnonzero(good), {step.edges[0]: adjacency.edge[slots]}
         for index in step.edges[1:]:
             u, v, kind = pattern.edges[index]
-            ends = (new[kept] if end == step.node else nodes[end][rows[kept]] for end in (u, v))
-            found = graphs.find_edges(*ends, None if kind == ANY else kind)
+            us, vs = (new[kept] if end == step.node else nodes[end][rows[kept]] for end in (u, v))
+            found = graphs.find_edges(us, vs, None if kind == ANY else kind)
             edges[index] = np.empty(len(rows), np.int64)
             edges[index][kept] = found
             kept = kept[found >= 0]
-        if len(kept) > room.min(initial=len(kept)) and (quick or step is not steps[-1]):
+        if len(kept) > room.min(initial=len(kept)) and (thins_last or step is not steps[-1]):
             kept = kept[_thinned(nodes[first.node][rows[kept]], graphs, room, overflowed)]
         rows = rows[kept]
         nodes = {node: column[rows] for node, column in nodes.items()} | {step.node: new[kept]}

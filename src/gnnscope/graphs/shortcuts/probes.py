@@ -13,7 +13,7 @@ from torch_geometric.data import Batch
 
 from gnnscope.graphs.core.arrays import histograms
 from gnnscope.graphs.core.graphset import GraphSet
-from gnnscope.graphs.core.rewiring import WELL_MIXED, moved_share, rewire
+from gnnscope.graphs.core.rewiring import moved_share, rewire
 from gnnscope.graphs.domain import Domain
 from gnnscope.graphs.encoding import attributes
 from gnnscope.graphs.encoding.tables import as_matrix
@@ -21,19 +21,12 @@ from gnnscope.graphs.encoding.types import find_types
 from gnnscope.graphs.learners import Tree, cross_validate, fit_logistic
 from gnnscope.graphs.oracle import Session
 from gnnscope.graphs.results import Shortcuts
+from gnnscope.graphs.shortcuts.wording import sentence, summary
 from gnnscope.graphs.task import Task
 
 SAMPLE = 2000  # graphs; each is sent to the model at most three times
 MAX_QUERIES = 3 * SAMPLE
 _COMMON_TYPES = 32
-# Of the way from a constant guess to full agreement: what counts as all of it, and as little.
-_ALL, _LITTLE = 0.9, 0.25
-_REMOVALS = {
-    "rewire": ("Shuffling the edges", "the wiring", "No edge can move without changing a degree."),
-    "node_features": ("Erasing the node features", "them", "All nodes have the same features."),
-    "edge_features": ("Erasing the edge features", "them", "All edges have the same features."),
-}
-_GUESSES = {"size": "Node count alone", "composition": "Counting the types alone"}
 
 
 def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> Shortcuts:
@@ -65,7 +58,7 @@ def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> S
         for probe, kept in fidelity.items()
     ]
     table = pd.DataFrame(rows, columns=["probe", "fidelity", "baseline", "applies"])
-    table["sentence"] = [_sentence(*row, baseline, moved) for row in fidelity.items()]
+    table["sentence"] = [sentence(*row, baseline, moved) for row in fidelity.items()]
     table = table.sort_values(["applies", "fidelity"], ascending=False, kind="stable")
     notes = []
     if len(ids) < len(domain.real):
@@ -80,7 +73,7 @@ def find_shortcuts(domain: Domain, session: Session, task: Task, seed: int) -> S
         )
     return Shortcuts(
         table.reset_index(drop=True),
-        _summary(fidelity, baseline, moved),
+        summary(fidelity, baseline, moved),
         {"queries": session.spent, "graphs": len(ids), "edges_moved": moved},
         (*notes, *session.notes),
         seed,
@@ -137,50 +130,3 @@ def _composition(graphs: GraphSet, with_degrees: bool) -> ndarray:
     edges = counts(graphs.edge_graph, graphs.edge_types)[:, 1:]
     shares = nodes / graphs.sizes[:, None], edges / graphs.edge_counts.clip(min=1)[:, None]
     return np.column_stack([graphs.sizes, nodes, edges, *shares])
-
-
-def explains_all(fidelity: float | None, baseline: float) -> bool:
-    return fidelity is not None and fidelity - baseline >= _ALL * (1 - baseline)
-
-
-def percent(share: Any) -> str:
-    """Only all is 100%."""
-    return f"{np.floor(share * 1000) / 1000:.1%}" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def _sentence(probe: str, fidelity: float | None, baseline: float, moved: float) -> str:
-    if fidelity is None:
-        return _REMOVALS[probe][2]
-    guess = percent(baseline)
-    score = f"{percent(fidelity)} of the model's predictions (a constant guess gets {guess})"
-    is_little = fidelity - baseline <= _LITTLE * (1 - baseline)
-    degree = 0 if explains_all(fidelity, baseline) else 2 if is_little else 1
-    if probe in _GUESSES:
-        verdict = ("nearly all", "part", "little")[degree]
-        return f"{_GUESSES[probe]} gives {score}, so it explains {verdict} of them."
-    start, what, _ = _REMOVALS[probe]
-    if probe == "rewire" and degree == 0 and moved < WELL_MIXED:
-        return f"{start} keeps {score}, but the degrees let only {moved:.0%} of the edges move."
-    verdict = ("does not need", "partly needs", "needs")[degree]
-    return f"{start} keeps {score}, so the model {verdict} {what}."
-
-
-def _summary(fidelity: dict[str, float | None], baseline: float, moved: float) -> str:
-    if baseline == 1:
-        return "The model gives every graph the same prediction."
-    findings = {
-        "size": "Graph size alone gives {} of the model's predictions.",
-        "composition": "Counting types, with no wiring, gives {} of the model's predictions.",
-    }
-    if moved >= WELL_MIXED:
-        findings["rewire"] = "Shuffling the edges keeps {} of the model's predictions."
-    for probe, finding in findings.items():
-        if explains_all(fidelity[probe], baseline):
-            return finding.format(percent(fidelity[probe]))
-    best = max(_GUESSES, key=lambda probe: fidelity[probe] or 0)
-    if (fidelity[best] or 0) - baseline <= _LITTLE * (1 - baseline):
-        return "Neither graph size nor counting types explains the model's predictions."
-    return (
-        f"{_GUESSES[best]} gives {percent(fidelity[best])} of the model's predictions, against "
-        f"{percent(baseline)} for a constant guess."
-    )
