@@ -74,10 +74,11 @@ def trained(model, graphs, seed, epochs=200):
     return cache.trained(model, graphs, train_graph_classifier, _MODELS, seed=seed, epochs=epochs)
 
 
-def load(name, root, seed=0):
-    """The paper's model for the paper's datasets, and a GIN for the others."""
+def load(name, root, seed=0, change=None):
+    """The paper's model for its datasets, each graph after any `change`; a GIN for the others."""
     if name in PAPER:
         graphs, keywords = _paper_data(name, root, seed)
+        graphs = list(map(change, graphs)) if change else graphs
         new = new_nnconv if name == "ColoredCycles" else new_gcn
         shuffled = [graphs[i] for i in np.random.default_rng(seed).permutation(len(graphs))]
         training, test = shuffled[:_TRAINING], shuffled[_TRAINING:]
