@@ -93,7 +93,7 @@ class Grafter:
         rows = self._edge_rows(hosts, owner, len(steps) - 1).ravel()
 
         def missing(starts: ndarray, ids: ndarray) -> tuple[ndarray, ndarray]:
-            ends: ndarray = np.where(side[:, None], np.c_[tips, starts], np.c_[starts, tips])
+            ends = np.column_stack([np.where(side, tips, starts), np.where(side, starts, tips)])
             ids = ids[np.sort(first_of_each(hosts.pair_keys(ends[ids])))]
             return ends, ids[(starts != tips)[ids] & ~hosts.has_edges(ends[ids])]
 
