@@ -1,6 +1,7 @@
 """A short rule over the counts of motifs that mimics the model."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from numpy import ndarray
@@ -22,7 +23,31 @@ class Rule:
     clauses: list[list[Condition]]
 
     @classmethod
-    def fit(cls, counts: ndarray, wanted: ndarray) -> "Rule":
+    def fit(cls, counts: ndarray, wanted: ndarray, raises: list[bool]) -> "Rule":
+        """`raises` says which way each motif moved the model when it was added or broken.
+
+        Counts in the data can point the other way, through what goes with them. So the rule goes
+        against `raises` only if that halves its errors, as for a model that wants exactly two.
+        """
+        free = cls._from_tree(counts, wanted)
+        clauses = [[c for c in clause if c[2] == raises[c[0]]] for clause in free.clauses]
+        if clauses == free.clauses:
+            return free
+        faithful = cls(clauses)._pruned(counts, wanted)
+        is_needed = 2 * free._errors(counts, wanted) < faithful._errors(counts, wanted)
+        return free if is_needed else faithful
+
+    def _errors(self, counts: ndarray, wanted: ndarray) -> int:
+        return int((self(counts) != wanted).sum())
+
+    def _pruned(self, counts: ndarray, wanted: ndarray) -> "Rule":
+        """The best choice among the clauses, of which a tree gives at most eight."""
+        sizes = range(len(self.clauses) + 1)
+        choices = [Rule(list(some)) for n in sizes for some in combinations(self.clauses, n)]
+        return min(choices, key=lambda rule: rule._errors(counts, wanted))
+
+    @classmethod
+    def _from_tree(cls, counts: ndarray, wanted: ndarray) -> "Rule":
         tree = Tree.fit(counts, wanted.astype(np.int64), _DEPTH, price=max(1, len(wanted) / 100))
         clauses, says = list(tree.paths(1)), tree(counts) == 1
         for clause in clauses:  # a path through a tree repeats what earlier clauses rule out

@@ -42,7 +42,8 @@ def write_up(
     rule, agreement, held_out = None, float("nan"), study.held_out
     if causes := sum(evidence.is_cause for evidence in found):
         table, training = np.column_stack(counts[:causes]), study.training[:5000]
-        fitted = Rule.fit(table[training], is_member[training])
+        raises = [evidence.effect > 0 for evidence in found[:causes]]
+        fitted = Rule.fit(table[training], is_member[training], raises)
         rule = fitted.text(study.goal.name, [row["name"] for row in rows])
         agreement = share(fitted(table[held_out]) == is_member[held_out])
     metrics = {
