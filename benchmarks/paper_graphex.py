@@ -131,7 +131,7 @@ def inputs(root, seed):
 def mean_and_deviation(values):
     values = values.dropna().astype(float)
     digits = 0 if values.max() > 20 else 2
-    return f"{values.mean():.{digits}f} ± {values.std(ddof=0):.{digits}f}" if len(values) else ""
+    return f"{values.mean():.{digits}f} ± {values.std():.{digits}f}" if len(values) else ""
 
 
 def summary(rows, *keys):
