@@ -1,3 +1,4 @@
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,15 +8,16 @@ from gnnscope.paths.engines import buffers
 ROWS = buffers._MAPPED_AFRESH // 4
 
 
-def test_a_buffer_is_used_again_only_once_its_last_view_is_gone():
+@pytest.mark.parametrize("rows", [ROWS, 3 * ROWS])
+def test_a_buffer_is_used_again_only_once_its_last_view_is_gone(rows):
     with buffers.reusing_buffers():
-        first = buffers.allocate([ROWS], torch.ones(1))
+        first = buffers.allocate([rows], torch.ones(1))
         address, view = first.data_ptr(), first[5:7]
         del first
-        second = buffers.allocate([ROWS], view)
+        second = buffers.allocate([rows], view)
         assert second.data_ptr() != address
         del view
-        assert buffers.allocate([ROWS], second).data_ptr() == address
+        assert buffers.allocate([rows], second).data_ptr() == address
 
 
 @settings(max_examples=20)
@@ -24,6 +26,6 @@ def test_live_values_never_share_memory(steps):
     live = {}
     with buffers.reusing_buffers():
         for number, (slot, extra) in enumerate(steps):
-            live[slot] = number, buffers.allocate([ROWS + 100 * extra], torch.ones(1))
+            live[slot] = number, buffers.allocate([ROWS + 3000 * extra], torch.ones(1))
             live[slot][1][::1000] = number
     assert all((value[::1000] == number).all() for number, value in live.values())

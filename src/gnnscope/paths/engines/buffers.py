@@ -1,9 +1,11 @@
 """Memory for large values. The allocator maps each afresh, and its page faults are slow."""
 
 import math
+import mmap
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 import numpy as np
@@ -11,21 +13,38 @@ import torch
 from torch import Tensor
 
 _MAPPED_AFRESH = 1 << 24  # bytes
-_CACHE_LINE = 64
+# NumPy is slow to resize a buffer of this size. Linux can move a mapping's pages instead.
+_REMAPPED = 1 << 25 if sys.platform == "linux" else math.inf
+_CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
+
+Buffer = np.ndarray | mmap.mmap
 
 
 class _Pool:
-    """The buffers of values that died. It grows only when all are in use, so it adds no peak."""
+    """The buffers of values that died. It grows only when all of a kind are in use."""
 
     def __init__(self) -> None:
-        self.free: list[np.ndarray] = []
+        self.free: list[Buffer] = []
 
-    def take(self, size: int) -> np.ndarray:
-        if not self.free:
-            return np.empty(size, np.uint8)  # NumPy asks for huge pages, where torch does not
-        buffer = self.free.pop(int(np.argmin([abs(len(b) - size) for b in self.free])))
-        buffer.resize(size, refcheck=False)  # keeps the pages that it has
+    def take(self, size: int) -> Buffer:
+        is_mapped = size >= _REMAPPED
+        size += -size % _HUGE_PAGE if is_mapped else 0
+        fitting = [n for n, b in enumerate(self.free) if isinstance(b, mmap.mmap) == is_mapped]
+        if not fitting:
+            return _mapping(size) if is_mapped else np.empty(size, np.uint8)
+        buffer = self.free.pop(min(fitting, key=lambda n: abs(len(self.free[n]) - size)))
+        if isinstance(buffer, mmap.mmap):
+            buffer.resize(size)
+        else:
+            buffer.resize(size, refcheck=False)
         return buffer
+
+
+def _mapping(size: int) -> mmap.mmap:
+    buffer = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with suppress(OSError):  # a kernel without huge pages
+        buffer.madvise(mmap.MADV_HUGEPAGE)
+    return buffer
 
 
 _pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
@@ -45,12 +64,12 @@ def allocate(shape: Sequence[int], like: Tensor) -> Tensor:
     if not like.is_cpu or size < _MAPPED_AFRESH:
         return like.new_empty(shape)
     buffer = (_pool.get() or _Pool()).take(size + _CACHE_LINE)
-    start = -buffer.ctypes.data % _CACHE_LINE
-    lent = buffer[start : start + size]  # lives as long as the tensor's storage does
+    start = -np.frombuffer(buffer, np.uint8).ctypes.data % _CACHE_LINE
+    lent = np.frombuffer(buffer, np.uint8, size, start)  # lives as long as the tensor's storage
     weakref.finalize(lent, _give_back, buffer).atexit = False
     return torch.from_numpy(lent).view(like.dtype).view(*shape)
 
 
-def _give_back(buffer: np.ndarray) -> None:
+def _give_back(buffer: Buffer) -> None:
     if pool := _pool.get():
         pool.free.append(buffer)
