@@ -59,6 +59,23 @@ def test_workers_load_their_own_batches(client):
     assert spread.local(31) == alone.local(31)
 
 
+def test_all_work_on_a_batch_goes_to_the_worker_that_loaded_it(client, monkeypatch):
+    homes, submit = {}, cluster.submit
+
+    def watched(client, function, *arguments, home=None):
+        future = submit(client, function, *arguments, home=home)
+        batch = arguments[1] if len(arguments) > 1 else future
+        homes.setdefault(batch.key, []).append(home)
+        return future
+
+    monkeypatch.setattr(cluster, "submit", watched)
+    model = zoo.Stack(zoo.hetero_graph(), "author", "sage")
+    loaders = [partial(zoo.hetero_graph, seed=seed) for seed in range(4)]
+    gs.PathExplainer(model, loaders, "author", client=client).rank()
+    assert all(len(sent) > 2 and len(set(sent)) == 1 for sent in homes.values())
+    assert sorted(sent[0] for sent in homes.values()) == sorted(2 * [*client.nthreads()])
+
+
 def test_a_layer_defined_in_a_script_reaches_the_workers(client):
     script = f"""
 import distributed, gnnscope as gs, torch_geometric.nn as gnn

@@ -30,7 +30,10 @@ class RemoteParts:
     def ask(self, question: Callable[[Part], Any]) -> list[Any]:
         if isinstance(self._sources[0], Part):
             return [question(part) for part in self._sources]
-        futures = {self._submit(n, question): n for n in range(len(self._sources))}
+        workers = self._workers()
+        futures = {
+            self._submit(n, question, self._home(n, workers)): n for n in range(len(self._sources))
+        }
         answers = dict(cluster.completed(self._client, futures))
         return [answers[n] for n in range(len(answers))]
 
@@ -43,15 +46,17 @@ class RemoteParts:
             for start in range(0, len(order), size):
                 group = order[start : start + size]
                 question = partial(Part.tally, states=[states[n] for n in group], scorer=scorer)
-                # Neighbouring groups share most work, so each worker gets a run of them.
-                place = (part * len(order) + start) * len(workers) // (len(jobs) * len(order))
-                home = workers[place] if isinstance(self._sources[part], Part) else None
+                home = self._home(part, workers, start / len(order))
                 futures[self._submit(part, question, home)] = on_tallies, group
         with closing(cluster.completed(self._client, futures)) as results:
             for (on_tallies, group), tallies in results:
                 on_tallies(group, tallies)
 
-    def _submit(self, part: int, question: Callable[[Part], Any], home: str | None = None) -> Any:
+    def _home(self, part: int, workers: list[str | None], within: float = 0.0) -> str | None:
+        """Each worker gets a run of the work: it loads few batches, and near cuts share values."""
+        return workers[int((part + within) * len(workers) / len(self._sources))]
+
+    def _submit(self, part: int, question: Callable[[Part], Any], home: str | None) -> Any:
         arguments = self._maker, self._parts[part], question
         return cluster.submit(self._client, _answer, *arguments, home=home)
 
@@ -75,7 +80,7 @@ class RemoteParts:
             else:
                 # A task and not scattered data, so that another worker can take the batch over.
                 resident = cluster.Resident(_load_part, source, schema)
-                home = workers[number % len(workers)]
+                home = self._home(number, workers)
                 futures.append(cluster.submit(client, lambda held: held, resident, home=home))
         return futures
 
