@@ -159,7 +159,8 @@ def test_links_and_benchmarks_exist(page):
         headings = (
             re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE) if anchor else [""]
         )
-        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        words = (re.sub(r"\]\(.*?\)|[^\w -]", "", heading) for heading in headings)
+        assert anchor in [text.lower().replace(" ", "-") for text in words]
     for module in re.findall(r"python -m (benchmarks[\w.]*\w)", PAGES[page]):
         path = ROOT / module.replace(".", "/")
         assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), module
