@@ -7,7 +7,6 @@ from torch_geometric.transforms import OneHotDegree
 
 from benchmarks.graph_planted import CASES, size_model
 from gnnscope.graphs.core.rewiring import rewire
-from gnnscope.graphs.shortcuts.wording import percent
 from tests.graphs.helpers import Spy, codec_of, count_model, explainer, probabilities, random_graphs
 
 PROBES = {"rewire", "node_features", "edge_features", "size", "composition"}
@@ -92,7 +91,3 @@ def test_degrees_count_as_types_where_the_features_state_them():
     bare = [Data(edge_index=g.edge_index, num_nodes=g.num_nodes) for g in random_graphs(300)]
     result = explainer(many_leaves, list(map(OneHotDegree(10), bare))).shortcuts()
     assert fidelities(result)["composition"] == 1
-
-
-def test_only_all_is_a_hundred_percent():
-    assert list(map(percent, (1, 0.9999, 299 / 300, 0.5))) == ["100%", "99.9%", "99.7%", "50%"]

@@ -13,7 +13,7 @@ from gnnscope.graphs import chem
 from gnnscope.graphs.results import Sketch
 from gnnscope.overview import Report
 from gnnscope.report import graph_plots, html, page
-from gnnscope.report.text import percent
+from gnnscope.shares import percent
 from tests.report import examples
 
 

@@ -12,7 +12,8 @@ from matplotlib.text import Text
 import gnnscope as gs
 from gnnscope import InputError
 from gnnscope.graphs.results import Sketch
-from gnnscope.report import fonts, plot_schema, plot_tree, text
+from gnnscope.report import fonts, plot_schema, plot_tree
+from gnnscope.shares import percent
 from tests.report import examples
 
 pytestmark = pytest.mark.filterwarnings(f"ignore:{fonts.NO_FONT}|Glyph")
@@ -70,7 +71,7 @@ def test_the_tree_hangs_each_path_from_its_prefix():
         route[indents.index(label.get_position()[0]) :] = [label.get_text().split()[0]]
         read["-".join(route)] = share.removeprefix("reference: ")
     rows = ranking.to_frame().set_index("path")["fidelity"]
-    assert read == {"author": "", **{path: text.percent(1 - f) for path, f in rows.items()}}
+    assert read == {"author": "", **{path: percent(1 - f) for path, f in rows.items()}}
 
 
 def test_the_schema_shows_each_type_and_each_pair_of_relations():

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gnnscope.report.text import percent, printable, short_names, width, wrap
+from gnnscope.report.text import printable, short_names, width, wrap
+from gnnscope.shares import percent
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ class Task:
             return cls(readout, names, real, None)
         if output is None and count > 1:
             raise InputError(f"The model predicts {count} values. Pick one with output=.")
-        return cls(readout, names, real, _index(output or 0, names, "output"))
+        return cls(readout, names, real, find_index(output or 0, names, "output"))
 
     @property
     def class_counts(self) -> tuple[int, ...]:
@@ -75,7 +75,7 @@ class Task:
     def goal(self, target: Any) -> Goal:
         if self.output is not None:
             return self._range(target, self.output)
-        index = _index(target, self.class_names, "class")
+        index = find_index(target, self.class_names, "class")
         if self.class_counts[index] == 0:
             predicted = [n for n, c in zip(self.class_names, self.class_counts, strict=True) if c]
             raise InputError(
@@ -137,7 +137,7 @@ def _number(label: Any) -> float:
     return float(label) if isinstance(label, Real) else math.nan
 
 
-def _index(wanted: Any, names: tuple[str, ...], what: str) -> int:
+def find_index(wanted: Any, names: tuple[str, ...], what: str) -> int:
     if isinstance(wanted, str) and wanted in names:
         return names.index(wanted)
     with suppress(TypeError):

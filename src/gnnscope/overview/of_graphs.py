@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from gnnscope.errors import InputError, ModelError, check_count, near_matches
+from gnnscope.errors import InputError, ModelError, check_count
 from gnnscope.graphs.explainer import GraphExplainer
 from gnnscope.graphs.results import Motifs
+from gnnscope.graphs.task import find_index
 from gnnscope.overview.inputs import has_inner_labels
 from gnnscope.overview.keywords import check_keywords
 from gnnscope.overview.result import Report
 from gnnscope.overview.steps import Steps
-from gnnscope.report.text import count, listed, percent, quoted
+from gnnscope.report.text import count, listed, quoted
+from gnnscope.shares import percent
 
 MOST_CLASSES = 8
 MOST_BOUNDARIES = 3
@@ -80,7 +82,9 @@ def _choose_targets(explainer: GraphExplainer, target: Any, steps: Steps) -> lis
         chosen = target if isinstance(target, list | tuple | range) and not is_range else [target]
         if not chosen:
             raise InputError("target= names no class. Leave it out to explain the largest ones.")
-        return list(dict.fromkeys(_class_number(of, names) if counts else of for of in chosen))
+        return list(
+            dict.fromkeys(find_index(of, names, "class") if counts else of for of in chosen)
+        )
     if not counts:
         return list(explainer.targets)
     if never := [names[of] for of in range(len(counts)) if of not in explainer.targets]:
@@ -92,15 +96,6 @@ def _choose_targets(explainer: GraphExplainer, target: Any, steps: Steps) -> lis
         )
         steps.skip(_classes(smaller), reason)
     return sorted(by_size[:MOST_CLASSES])
-
-
-def _class_number(target: Any, names: tuple[str, ...]) -> int:
-    if isinstance(target, str) and target in names:
-        return names.index(target)
-    number = target.tolist() if hasattr(target, "tolist") else target
-    if isinstance(number, int) and 0 <= number < len(names):
-        return int(number)
-    raise InputError(f"Unknown class {target!r}. {near_matches(target, names)}")
 
 
 def _classes(names: list[str]) -> str:

@@ -12,7 +12,8 @@ from gnnscope.paths.explainer import PathExplainer
 from gnnscope.paths.options import check_number
 from gnnscope.paths.results import Ranking
 from gnnscope.report.path_names import PathNames
-from gnnscope.report.text import count, percent
+from gnnscope.report.text import count
+from gnnscope.shares import percent
 
 # An evaluation on the unrolled engine costs a few forward passes, and on the traced one far less.
 MOST_RANKED = {"traced": 400, "unrolled": 60}

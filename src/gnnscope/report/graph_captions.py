@@ -6,7 +6,8 @@ import numpy as np
 
 from gnnscope.graphs.results import Boundary, Motifs, Prototypes, Sketch
 from gnnscope.report.layout import Cell
-from gnnscope.report.text import count, labelled, number, percent
+from gnnscope.report.text import count, labelled, number
+from gnnscope.shares import percent
 
 _PROBES = {
     "rewire": "Edges shuffled (degrees kept)",

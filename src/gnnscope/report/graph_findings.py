@@ -13,7 +13,8 @@ from gnnscope.report.graph_captions import (
     notation,
     probe_name,
 )
-from gnnscope.report.text import Finding, count, percent, quoted
+from gnnscope.report.text import Finding, count, quoted
+from gnnscope.shares import percent
 
 _MOST_MOTIFS = 3
 _NEARLY_ALL = 0.95

@@ -17,7 +17,8 @@ from gnnscope.report.graph_captions import (
 from gnnscope.report.layout import ASPECT, Cell
 from gnnscope.report.sketches import gallery
 from gnnscope.report.style import INK
-from gnnscope.report.text import labelled, percent
+from gnnscope.report.text import labelled
+from gnnscope.shares import percent
 
 _GALLERY_WIDTH = 7.0
 

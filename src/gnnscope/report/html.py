@@ -15,6 +15,7 @@ from gnnscope.report.chapter import Chapter, notes_of
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.plots import as_svg, plot_of
 from gnnscope.results import Result
+from gnnscope.shares import percent
 
 MOST_BYTES = 4_800_000
 _GALLERY = 6  # graphs in a row of a gallery
@@ -79,7 +80,7 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: value if isinstance(value, Markup) else text.printable(value),
     )
     environment.filters |= {
-        "percent": text.percent,
+        "percent": percent,
         "number": text.number,
         "of": text.count,
         "labelled": text.labelled,

@@ -5,7 +5,8 @@ from typing import Any
 
 from gnnscope.paths.results import LocalSets, PathSets, Ranking
 from gnnscope.report.path_names import PathNames
-from gnnscope.report.text import Finding, count, number, percent
+from gnnscope.report.text import Finding, count, number
+from gnnscope.shares import percent
 
 _MOST_PATHS = 3
 _NEGLIGIBLE = 0.01  # a share of predictions

@@ -4,7 +4,8 @@ from collections import Counter
 from typing import Any
 
 from gnnscope.paths.results import EdgeType
-from gnnscope.report.text import count, labelled, listed, number, percent, quoted, short_names
+from gnnscope.report.text import count, labelled, listed, number, quoted, short_names
+from gnnscope.shares import percent
 
 
 class PathNames:

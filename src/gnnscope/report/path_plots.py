@@ -12,7 +12,7 @@ from gnnscope.report.axes import Plot, add_legend, nothing_found, share_label, s
 from gnnscope.report.bars import Bar, bars_size, draw_bars
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import BLUE, FAINT, FONT, MOST_TYPES, WIDTH, TypeStyles
-from gnnscope.report.text import percent
+from gnnscope.shares import percent
 
 CHANGED = "Predictions changed"
 _MOST_BARS = 10

@@ -13,7 +13,8 @@ from gnnscope.paths.results import LocalSets, PathSets, Ranking
 from gnnscope.report.graph_captions import probe_name
 from gnnscope.report.path_names import PathNames
 from gnnscope.report.style import IMPORTANCE
-from gnnscope.report.text import number, percent, wrap
+from gnnscope.report.text import number, wrap
+from gnnscope.shares import percent
 
 MOST_ROWS = 200
 _MOST_CLASSES = 8

@@ -16,7 +16,8 @@ from gnnscope.graphs.motifs.writeup import write_up
 from gnnscope.graphs.oracle import Answers, Session
 from gnnscope.graphs.results import Motifs
 from gnnscope.graphs.shortcuts.probes import SAMPLE, size_fidelity
-from gnnscope.graphs.shortcuts.wording import explains_all, percent
+from gnnscope.graphs.shortcuts.wording import explains_all
+from gnnscope.shares import percent
 
 MAX_QUERIES = 4500
 _SIZE_ONLY = (

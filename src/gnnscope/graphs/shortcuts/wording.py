@@ -1,8 +1,7 @@
 """Says in words what the fidelity of each probe means."""
 
-from typing import Any
-
 from gnnscope.graphs.core.rewiring import WELL_MIXED
+from gnnscope.shares import percent
 
 # Of the way from a constant guess to full agreement: what counts as all of it, and as little.
 _ALL, _LITTLE = 0.9, 0.25
@@ -16,11 +15,6 @@ _GUESSES = {"size": "Node count alone", "composition": "Counting the types alone
 
 def explains_all(fidelity: float | None, baseline: float) -> bool:
     return fidelity is not None and fidelity - baseline >= _ALL * (1 - baseline)
-
-
-def percent(share: Any) -> str:
-    """Only all is 100%."""
-    return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def sentence(probe: str, fidelity: float | None, baseline: float, moved: float) -> str:
