@@ -1,9 +1,12 @@
 import os
+import random
 import shutil
 import socket
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -33,6 +36,12 @@ def data_root(tmp_path_factory):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
     return root
+
+
+@pytest.fixture(autouse=True)
+def seeded_generators():
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
 
 
 @pytest.fixture(autouse=True)

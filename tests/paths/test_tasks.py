@@ -229,8 +229,8 @@ def test_mini_batches_add_up_to_the_whole(engine, slices_itself):
     assert_same(streamed.exclude("APT"), whole.exclude("APT"))
     pd.testing.assert_frame_equal(streamed.rank().to_frame(), whole.rank().to_frame(), atol=1e-5)
     assert streamed.flipped("APT") == whole.flipped("APT") != []
-    flips = streamed.flipped("APT")[-1]
-    assert streamed.local(flips).instances.equals(whole.local(flips).instances)
+    for item in streamed.flipped("APT")[-8:]:  # walks of equal weight too come in one order
+        assert streamed.local(item).instances.equals(whole.local(item).instances)
 
 
 def test_link_prediction_on_a_plain_graph():

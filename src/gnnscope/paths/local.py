@@ -71,8 +71,8 @@ def _instances(work: Workload, part: Part, state: State) -> pd.DataFrame:
     for path in sorted(state):
         types = [work.schema.receiver(path[0]), *map(work.schema.sender, path)]
         origins = np.flatnonzero(walks.origin(types[0]))
-        for nodes, weight in heaviest_instances(walks.table, path, origins, _INSTANCES_PER_PATH):
-            named = tuple(work.task.node_id(graph, t, n) for t, n in zip(types, nodes, strict=True))
-            rows.append((work.schema.text(path), named, weight))
+        ids = [work.task.node_ids(graph, node_type).numpy() for node_type in types]
+        heaviest = heaviest_instances(walks.table, path, origins, ids, _INSTANCES_PER_PATH)
+        rows += [(work.schema.text(path), tuple(nodes), weight) for nodes, weight in heaviest]
     frame = pd.DataFrame(rows, columns=["path", "nodes", "weight"])
     return frame.astype({"path": str, "weight": float})

@@ -83,12 +83,13 @@ class Task:
             return list(dict.fromkeys([edge_type[0], edge_type[2]]))
         return [self.target] if self.kind == "node" else schema.node_types
 
-    def node_id(self, graph: TypedGraph, node_type: str, node: int) -> int:
-        """The user's number for a node of a batch."""
-        store = graph.node_store(node_type)
+    def node_ids(self, graph: TypedGraph, node_type: str) -> Tensor:
+        """The user's number for each node of a batch."""
+        store, nodes = graph.node_store(node_type), torch.arange(graph.counts[node_type])
         if self.kind == "graph" and "batch" in store:
-            return node - int((store.batch < store.batch[node]).sum())
-        return int(store.n_id[node]) if "n_id" in store else node
+            owners = store.batch.cpu().contiguous()
+            return nodes - torch.searchsorted(owners.sort().values, owners)
+        return torch.as_tensor(store.n_id).cpu() if "n_id" in store else nodes
 
     def starts(self, graph: TypedGraph, rows: Tensor) -> list[tuple[str, Tensor, Tensor]]:
         """Where each prediction's walks start: (node type, positions in `rows`, nodes)."""
