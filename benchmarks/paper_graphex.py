@@ -18,6 +18,7 @@ from torch_geometric.utils import degree, from_networkx
 
 from benchmarks import graph_tasks
 from benchmarks.graph_prototypes import prototypes
+from benchmarks.paper_paths.tables import spread
 from benchmarks.timing import parser
 from gnnscope.demo.datasets import MUTAG_ATOMS, MUTAG_CLASSES
 
@@ -130,8 +131,7 @@ def inputs(root, seed):
 
 def mean_and_deviation(values):
     values = values.dropna().astype(float)
-    digits = 0 if values.max() > 20 else 2
-    return f"{values.mean():.{digits}f} ± {values.std():.{digits}f}" if len(values) else ""
+    return spread(values, scale=1, digits=0 if values.max() > 20 else 2) if len(values) else ""
 
 
 def summary(rows, *keys):

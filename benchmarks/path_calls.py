@@ -4,16 +4,13 @@ The model is a 4-layer HGT. Each call gets a new explainer, whose set-up is time
 the call's peak above that of the loaded data (on Linux; elsewhere, the highest so far).
 """
 
-import gc
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import torch
 from torch_geometric.data import Batch, HeteroData
 
 import gnnscope as gs
-from benchmarks.timing import in_own_process, parser, peak_gib, seconds
+from benchmarks.timing import in_own_process, parser, peak_gib, restart_peak, seconds
 from gnnscope.demo import datasets
 from gnnscope.demo.hetero_models import HGT
 
@@ -32,9 +29,14 @@ CALLS = {
 }
 
 
+def side_by_side(data, copies):
+    """One graph that holds so many separate copies of `data`."""
+    stores = Batch.from_data_list([data] * copies).to_dict()
+    return HeteroData({key: dict(store) for key, store in stores.items() if key[0] != "_"})
+
+
 def sweep(root, copies, names):
-    data = Batch.from_data_list([datasets.dblp(root)] * copies)
-    data = HeteroData({key: dict(store) for key, store in data.to_dict().items() if key[0] != "_"})
+    data = side_by_side(datasets.dblp(root), copies)
     torch.manual_seed(0)
     model = HGT(data.metadata(), data.num_node_features, 4, "author").eval()
     explainer = partial(gs.PathExplainer, model, data, "author", progress=False)
@@ -57,13 +59,6 @@ def sweep(root, copies, names):
             print(f"  {name:24} {took:6.2f} s {took / forward:6.2f} passes {memory:5.2f} GiB")
         except gs.InputError as refusal:
             print(f"  {name:24} refused: {refusal}")
-
-
-def restart_peak():
-    gc.collect()
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
-    return peak_gib()
 
 
 if __name__ == "__main__":

@@ -14,14 +14,14 @@ import networkx as nx
 import numpy as np
 import torch
 from matplotlib import pyplot
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.datasets import TUDataset
 from torch_geometric.nn import global_mean_pool
 from torch_geometric.utils import to_undirected
 
 import gnnscope as gs
-from benchmarks.path_calls import restart_peak
-from benchmarks.timing import in_own_process, parser, peak_gib, seconds
+from benchmarks.path_calls import side_by_side
+from benchmarks.timing import in_own_process, parser, peak_gib, restart_peak, seconds
 from gnnscope.demo import datasets, training
 from gnnscope.demo.hetero_models import ResidualSAGE
 
@@ -67,12 +67,7 @@ def dblp(root, scale):
     data = datasets.dblp(root)
     model = training.new_node_classifier(data, "author", ResidualSAGE)
     training.train_node_classifier(model, data, 8)
-    copies = Batch.from_data_list([data] * scale).to_dict()
-    return (
-        model,
-        HeteroData({key: dict(store) for key, store in copies.items() if key[0] != "_"}),
-        {},
-    )
+    return model, side_by_side(data, scale), {}
 
 
 def wide_schema(root, scale):

@@ -1,12 +1,15 @@
 """What the benchmarks share."""
 
 import argparse
+import gc
 import multiprocessing
 import resource
 import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 
@@ -27,6 +30,13 @@ def peak_gib():
     """The most memory that this process has held."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def restart_peak():
+    gc.collect()
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+    return peak_gib()
 
 
 def in_own_process(function, *arguments):

@@ -97,9 +97,10 @@ class Search:
         # Repeats of a graph would predict each other, and make the surrogate too sure of itself.
         margins = goal.margin(real.take(known))
         levels = np.rint(1000 * (margins - margins.min()) / (np.ptp(margins) or 1)).astype(np.int64)
-        known = known[first_of_each(mix(domain.prints[known], levels))]
+        distinct = first_of_each(mix(domain.prints[known], levels))
+        known, margins = known[distinct], margins[distinct]
         features = domain.describe(domain.real.take(known))
-        self._surrogate = Surrogate(features, goal.margin(real.take(known)), goal.is_narrow)
+        self._surrogate = Surrogate(features, margins, goal.is_narrow)
         clearance = goal.clearance(real.take(known))
         self._rivals = None if clearance is None else Surrogate(features, clearance)
         nothing = domain.real.take(NO_ITEMS)

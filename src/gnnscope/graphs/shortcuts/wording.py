@@ -17,12 +17,16 @@ def explains_all(fidelity: float | None, baseline: float) -> bool:
     return fidelity is not None and fidelity - baseline >= _ALL * (1 - baseline)
 
 
+def _explains_little(fidelity: float, baseline: float) -> bool:
+    return fidelity - baseline <= _LITTLE * (1 - baseline)
+
+
 def sentence(probe: str, fidelity: float | None, baseline: float, moved: float) -> str:
     if fidelity is None:
         return _REMOVALS[probe][2]
     guess = percent(baseline)
     score = f"{percent(fidelity)} of the model's predictions (a constant guess gets {guess})"
-    is_little = fidelity - baseline <= _LITTLE * (1 - baseline)
+    is_little = _explains_little(fidelity, baseline)
     degree = 0 if explains_all(fidelity, baseline) else 2 if is_little else 1
     if probe in _GUESSES:
         verdict = ("nearly all", "part", "little")[degree]
@@ -47,7 +51,7 @@ def summary(fidelity: dict[str, float | None], baseline: float, moved: float) ->
         if explains_all(fidelity[probe], baseline):
             return finding.format(percent(fidelity[probe]))
     best = max(_GUESSES, key=lambda probe: fidelity[probe] or 0)
-    if (fidelity[best] or 0) - baseline <= _LITTLE * (1 - baseline):
+    if _explains_little(fidelity[best] or 0, baseline):
         return "Neither graph size nor counting types explains the model's predictions."
     return (
         f"{_GUESSES[best]} gives {percent(fidelity[best])} of the model's predictions, against "

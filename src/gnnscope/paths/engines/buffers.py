@@ -30,7 +30,7 @@ class _Pool:
         is_mapped = size >= _REMAPPED
         size += -size % _HUGE_PAGE if is_mapped else 0
         fitting = [n for n, b in enumerate(self.free) if isinstance(b, mmap.mmap) == is_mapped]
-        if not fitting:
+        if not fitting:  # NumPy too asks for huge pages, where torch does not
             return _mapping(size) if is_mapped else np.empty(size, np.uint8)
         buffer = self.free.pop(min(fitting, key=lambda n: abs(len(self.free[n]) - size)))
         if isinstance(buffer, mmap.mmap):
