@@ -1,6 +1,6 @@
 """`rank` and `search` against the paper's Algorithm 1, run once for each path or set.
 
-Our side counts everything: `PathExplainer(...)`, its self-check, the cuts and the metrics. All the
+Our side counts everything: `PathExplainer(...)`, the cuts and the metrics. All the
 target nodes are explained. The models have 4 layers, width 64 and 2 heads.
 """
 

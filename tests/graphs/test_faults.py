@@ -105,6 +105,9 @@ def test_one_class():
             call()
 
 
+COUNTDOWN = [-1]  # not in the model, since each pass gets a fresh copy of that
+
+
 class Fragile(nn.Module):
     """Has every kind of state that a run could leave changed, and can be interrupted."""
 
@@ -113,13 +116,12 @@ class Fragile(nn.Module):
         with seeded(0):
             self.conv, self.norm = GCNConv(3, 2, cached=True), nn.BatchNorm1d(2)
         self.register_buffer("scale", torch.ones(1))
-        self.countdown = [-1]
 
     def forward(self, data):
         self.scale *= 2
         x = self.norm(self.conv(data.x, data.edge_index))
-        self.countdown[0] -= 1
-        if self.countdown[0] == 0:
+        COUNTDOWN[0] -= 1
+        if COUNTDOWN[0] == 0:
             data.x.zero_()
             torch.rand(1)
             raise KeyboardInterrupt
@@ -137,7 +139,7 @@ def test_an_interrupt_leaves_the_model_the_data_and_the_explainer_as_they_were(n
     twin, ex = copy.deepcopy(model), explainer(model, graphs)
     call = CALLS.get(name, lambda _: explainer(model, graphs).class_counts)
     states = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()
-    model.countdown[0] = query
+    COUNTDOWN[0] = query
     with pytest.raises(KeyboardInterrupt):
         call(ex)
 

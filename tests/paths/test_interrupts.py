@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import gnnscope as gs
-from gnnscope.model import ModelRunner, isolation
+from gnnscope.model import ModelRunner, randomness
 from tests.paths import zoo
 from tests.paths.engines.test_fallback import snapshot
 
@@ -80,9 +80,9 @@ def test_an_interrupt_while_the_model_is_put_back():
     def call():
         ModelRunner(model, forward)(data)
 
-    for point in range(1, run(call, within=isolation.__file__) + 1):
+    for point in range(1, run(call, within=randomness.__file__) + 1):
         with suppress(KeyboardInterrupt):
-            run(call, point, isolation.__file__)
+            run(call, point, randomness.__file__)
         assert snapshot(model) == before
         assert torch.equal(data.x, x)
         assert torch.equal(torch.get_rng_state(), random_state)

@@ -5,9 +5,10 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import torch
 from torch_geometric.data import HeteroData
@@ -140,8 +141,9 @@ def test_the_limit_of_a_job_above_this_process_counts(
 def test_a_check_against_a_full_pass_that_cannot_fit_is_refused(monkeypatch):
     monkeypatch.setattr(footprint, "_WORTH_ESTIMATING", 100)
     monkeypatch.setattr(room, "free_bytes", lambda device: 1000)
-    with pytest.raises(gs.RefusalError, match="hard labels, a check against a full pass needs"):
-        gs.PathExplainer(*job(), forward=lambda model, data: model(data).argmax(1))
+    with pytest.raises(gs.RefusalError, match=r"Gated, which has no rule, a check .* needs"):
+        data = zoo.hetero_graph()
+        gs.PathExplainer(zoo.Stack(data, "author", "own"), data, "author")
 
 
 def test_a_split_into_very_many_chunks_is_given_up_at_once(monkeypatch):
@@ -171,10 +173,25 @@ def fixed_job():
     return Reader([(back, out)], two_classes), data, "a"
 
 
-def test_a_checkpoint_of_format_1_still_resumes(tmp_path, monkeypatch):
+def test_a_checkpoint_of_format_1_opens_and_gains_checksums(tmp_path, monkeypatch):
     expected = gs.PathExplainer(*fixed_job()).rank()
-    file = shutil.copy(Path(__file__).with_name("checkpoint-format-1.db"), tmp_path)
-    monkeypatch.setattr(Scorer, "tally", lambda *_: pytest.fail("a stored cut was made again"))
-    resumed = gs.PathExplainer(*fixed_job(), checkpoint=file).rank()
-    pd.testing.assert_frame_equal(resumed.to_frame(), expected.to_frame())
     assert list(expected.to_frame()["fidelity"]) == [1 / 3, 1 / 3]
+    file = shutil.copy(Path(__file__).with_name("checkpoint-format-1.db"), tmp_path)
+    with closing(sqlite3.connect(file)) as db, db:
+        assert db.execute("UPDATE cuts SET tally = replace(tally, '[2', '[1')").rowcount == 2
+    assert gs.PathExplainer(*fixed_job(), checkpoint=file).rank() == expected
+    monkeypatch.setattr(Scorer, "tally", lambda *_: pytest.fail("a stored cut was made again"))
+    assert gs.PathExplainer(*fixed_job(), checkpoint=file).rank() == expected
+
+
+def test_a_damaged_checkpoint_is_refused_or_recomputed(tmp_path):
+    file, outcomes = tmp_path / "run.db", Counter()
+    expected = gs.PathExplainer(*fixed_job(), checkpoint=file).rank()
+    good = file.read_bytes()
+    for place in [n for n, byte in enumerate(good) if byte][::5]:
+        file.write_bytes(good[:place] + bytes([good[place] ^ 1 << place % 8]) + good[place + 1 :])
+        try:
+            outcomes[gs.PathExplainer(*fixed_job(), checkpoint=file).rank() == expected] += 1
+        except gs.InputError:
+            outcomes["refused"] += 1
+    assert set(outcomes) == {True, "refused"}

@@ -141,8 +141,8 @@ def test_a_graph_without_edges_says_so(data, engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_one_node_with_a_self_edge(engine):
-    data = Data(x=torch.ones(1, W), edge_index=torch.zeros(2, 1, dtype=torch.long))
+def test_a_self_edge_on_only_some_nodes_is_a_hop(engine):
+    data = Data(x=torch.ones(2, W), edge_index=torch.zeros(2, 1, dtype=torch.long))
     model = strong(gnn.GraphSAGE(W, W, 2))
     ex = gs.PathExplainer(model, data, engine=engine)
     assert_same(ex.exclude("node-node"), model(data.x, NO_EDGES))

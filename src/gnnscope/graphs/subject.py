@@ -62,17 +62,18 @@ class Subject:
         scores = self._predict(codec, batch_size)
         labels = _labels(source.finished)
         readout = Readout.infer(scores, settings.mode, settings.return_type, labels)
-        if batch_size > 1 and _depends_on_batch(probe.scores, scores[tried], readout):
+        is_mixed = _depends_on_batch(probe.scores, scores[tried], readout)
+        if batch_size > 1 and (is_mixed or judge.runner.uses_batch_statistics):
             judge.runner.tell(_ONE_AT_A_TIME)
             scores = self._predict(codec, batch_size := 1)
         answers = Answers.read(scores, readout)
         self.task = Task.of(readout, answers, settings.class_names, settings.output)
         self._oracle = Oracle(judge, codec, readout, batch_size)
-        self._weights = judge.runner.fingerprint([])
+        judge.runner.fingerprint.ignore_logs()
 
     @property
     def has_changed(self) -> bool:
-        return self._weights != self._judge.runner.fingerprint([])
+        return self._judge.runner.fingerprint.has_changed()
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -83,8 +84,8 @@ class Subject:
         try:
             with progress_bar(title, None, "graphs", self._progress) as bar:
                 yield Session(self._oracle, budget, bar)
-        finally:  # undoing a model's writes into its own weights also counts as a change
-            self._weights = self._judge.runner.fingerprint([])
+        finally:
+            self._judge.runner.fingerprint.ignore_logs()
 
     def require_discrete(self) -> None:
         for key in self.domain.codec.real_valued:

@@ -1,7 +1,7 @@
 """What a model's output columns mean, in the words of PyG's `ModelConfig`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.nn.functional as F
@@ -35,6 +35,8 @@ class Readout:
     ) -> "Readout":
         """Fill in what the user left out, where `scores` and the labels `y` leave no doubt."""
         mode, return_type = check_keywords(mode, return_type)
+        if return_type is None and mode != REGRESSION and _are_ids(scores):
+            refuse_ids()
         mode = mode or _infer_mode(scores, return_type, y)
         return_type = return_type or _infer_return_type(scores, mode)
         check_keywords(mode, return_type)
@@ -79,6 +81,14 @@ def check_keywords(mode: Any, return_type: Any) -> tuple[str | None, str | None]
         where = f" with mode={mode!r}" if mode else ""
         raise InputError(f"return_type{where} must be one of {allowed}, not {return_type!r}.")
     return mode, return_type
+
+
+def refuse_ids() -> NoReturn:
+    raise ModelError(
+        "The model's output looks like a list of ids, such as the indices of a top-k, and ids are "
+        "no scores. Return the scores that it ranks. If these whole numbers are scores, such as "
+        "votes, pass return_type='raw'."
+    )
 
 
 def _infer_mode(scores: Tensor, return_type: str | None, y: Tensor | None) -> str:
@@ -144,6 +154,15 @@ def _check_scores(scores: Tensor, mode: str, return_type: str) -> None:
     else:
         return
     raise ModelError(f"mode={mode!r} with return_type={return_type!r} needs {problem}.")
+
+
+def _are_ids(scores: Tensor) -> bool:
+    if scores.shape[1] == 1 or _in_unit_range(scores):
+        return False
+    if not scores.is_floating_point():
+        return True
+    is_whole = scores.shape[1] > 2 and bool(((scores >= 0) & (scores == scores.round())).all())
+    return is_whole and bool(scores.sort(dim=1).values.diff(dim=1).all())  # none twice in a row
 
 
 def _in_unit_range(scores: Tensor) -> bool:

@@ -1,25 +1,32 @@
 """Calls a user's model on a graph, and leaves both as they were."""
 
 import copy
-import inspect
+import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
-from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.jit import ScriptModule
 from torch.nn import Module
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from gnnscope.errors import ModelError, RefusalError
-from gnnscope.model.isolation import Guard, RandomState, evaluating, restoring, storage_key
+from gnnscope.model.fingerprint import ModelFingerprint
+from gnnscope.model.guard import Guard, storage_key
+from gnnscope.model.private import PrivateCopy, weights_of
+from gnnscope.model.randomness import keeping_random_state
+from gnnscope.model.reach import Reach
 from gnnscope.model.signature import call_by_name
+from gnnscope.model.tolerance import close
+from gnnscope.model.variables import OuterVariables
 
 Forward = Callable[[Any, Any], Any]
+Watch = Callable[[Any], AbstractContextManager[Any]]  # from the data that the model is given
 
+_WORTH_SHARING = 1 << 20  # bytes
 _PICK = "Pick out the scores with forward=lambda model, data: ..."
 _DROPOUT_NOTE = (
     "The model applies dropout even in eval mode (to_hetero freezes `training=self.training`, "
@@ -27,11 +34,15 @@ _DROPOUT_NOTE = (
 )
 
 
+class _WritesToInput(BaseException):
+    """Stops a pass before it changes the user's data. No `except Exception` in a model stops it."""
+
+
 class ModelRunner:
     """A model, or a plain function, as a function from a `Data`, `Batch` or `HeteroData`.
 
-    Each call runs in eval mode, without gradients, on the model's device and in its precision.
-    `notes` gathers what the user should be told about how the model was run.
+    Each call runs a private copy in eval mode, without gradients, on the model's device and in its
+    precision. `notes` gathers what the user should be told about how the model was run.
     """
 
     def __init__(self, model: Any, forward: Forward | None = None) -> None:
@@ -40,35 +51,42 @@ class ModelRunner:
                 f"The model is a {type(model).__name__}, which cannot be called. Pass a "
                 "torch.nn.Module (a state_dict must first be loaded into one) or a function."
             )
-        self.model = getattr(model, "_orig_mod", model)  # torch.compile hides the signature
         self.notes: list[str] = []
+        self.uses_batch_statistics = False
+        reach = Reach(model, forward)
+        # Of the user's model. Once that has changed, only a new runner is up to date.
+        self.fingerprint = ModelFingerprint(reach)
+        self._copy, self._outer = PrivateCopy(reach), OuterVariables(reach)
+        self.model, forward = self._copy.roots
         self._forward = forward or call_by_name(self.model)
-        self._roots = [*_modules_behind(self.model), *_modules_behind(forward)]
-        self._known_repeatable = False
-        own = isinstance(self.model, Module)
-        weight = next((t for t in self.weights() if own and t.is_floating_point()), None)
+        self._lock = threading.RLock()
+        self._known_repeatable, self._makes_generators = False, reach.makes_generators
+        # Large inputs are shared with the user, unless the model writes to them or could do so
+        # unseen.
+        self._shares_inputs = not any(isinstance(m, ScriptModule) for m in self._copy.modules)
+        own = weights_of(self.model.modules()) if isinstance(self.model, Module) else []
+        weight = next((tensor for tensor in own if tensor.is_floating_point()), None)
         self.device = None if weight is None else weight.device
         self.dtype = None if weight is None else weight.dtype
 
     def modules(self) -> list[Module]:
-        return list(dict.fromkeys(module for root in self._roots for module in root.modules()))
+        """Those of the private copy."""
+        return list(dict.fromkeys(m for root in self._copy.outermost for m in root.modules()))
+
+    def weights(self) -> list[Tensor]:
+        return weights_of(self.modules())
 
     def prepare(self, data: Any) -> Any:
         """A shallow copy of `data` as the model takes it. Tensors that already fit are shared."""
-        data = copy.copy(data)
-        for store in data.stores:
-            for key, value in list(store.items()):
-                if isinstance(value, Tensor):
-                    store[key] = self._fit(key, value)
-        return data
+        return _with_tensors(data, self._fit)
 
-    def __call__(self, data: Any, within: AbstractContextManager[Any] | None = None) -> Any:
-        """The model's output as it returns it. `within` is entered around the forward pass."""
+    def __call__(self, data: Any, watch: Watch | None = None) -> Any:
+        """The model's output as it returns it. `watch(data)` is entered around the forward pass."""
         data = self.prepare(data)
-        with self._keeping_random_state() as state:
-            output = self._run(data, within)
-            if within is None and not self._known_repeatable and state.has_advanced():
-                self._compare_runs(output, self._run(data))
+        with self._lock, keeping_random_state(self.device, self._copy.generators) as state:
+            output = self._run(data, watch)
+            if not self._known_repeatable and (self._makes_generators or state.has_advanced()):
+                self._compare_runs(self._run(data) if watch else output, self._run(data))
         return output
 
     def scores(self, batch: Any) -> Tensor:
@@ -78,7 +96,7 @@ class ModelRunner:
     def check_repeatable(self, data: Any) -> None:
         """Refuse a model that is random by any means, a generator of its own included."""
         data = self.prepare(data)
-        with self._keeping_random_state():
+        with self._lock, keeping_random_state(self.device):
             self._compare_runs(self._run(data), self._run(data))
 
     @contextmanager
@@ -87,35 +105,14 @@ class ModelRunner:
 
         Enter the guard around the user's own code. It slows every torch call under it.
         """
-        with self._keeping_random_state(), self._isolated(data) as guard:
-            yield guard
-
-    def own_memory(self, data: Any) -> set[int]:
-        """The memory of the user's weights and data. Writes into it last only for one call."""
-        inputs = [v for store in data.stores for v in store.values() if isinstance(v, Tensor)]
-        return {storage_key(tensor) for tensor in chain(self.weights(), inputs)} - {0}
-
-    def fingerprint(self, graphs: Iterable[Any]) -> list[Any]:
-        """Differs after a change to the weights, or to a tensor of these graphs."""
-        weights = [t for t in self.weights() if storage_key(t)]
-        inputs = [v for graph in graphs for store in graph.stores for v in store.values()]
-        tensors = [t for t in weights + inputs if isinstance(t, Tensor) and not t.is_inference()]
-        # A change through `.data` leaves the version as it was.
-        sums = [t.detach().sum().double().nan_to_num().cpu() for t in weights]
-        return [[(id(t), t._version) for t in tensors], torch.stack(sums).tolist() if sums else []]
-
-    def weights(self) -> Iterable[Tensor]:
-        held = (chain(m._parameters.values(), m._buffers.values()) for m in self.modules())
-        return (tensor for tensor in chain.from_iterable(held) if tensor is not None)
-
-    @contextmanager
-    def _isolated(self, data: Any) -> Iterator[Guard]:
-        guard = Guard(lambda: self.own_memory(data))
-        with evaluating(self._roots), torch.no_grad():
-            with restoring(guard.undo_writes):
+        try:
+            with self._lock, keeping_random_state(self.device), self._guarded(data) as guard:
+                guard.distrusts_numpy = False
                 yield guard
-            if guard.stopped_dropout:
-                self.tell(_DROPOUT_NOTE)
+        except _WritesToInput:
+            raise RefusalError(
+                "A layer's rule writes into its input. Have it return a new tensor instead."
+            ) from None
 
     def tell(self, note: str) -> None:
         """Warn of something once, and keep it for the results."""
@@ -123,25 +120,48 @@ class ModelRunner:
             self.notes.append(note)
             warnings.warn(note, stacklevel=2)
 
-    def _run(self, data: Any, within: AbstractContextManager[Any] | None = None) -> Any:
-        with self._isolated(data) as guard:
-            with guard, within or nullcontext():
-                output = self._forward(self.model, copy.copy(data))
-            if isinstance(self._forward, call_by_name) and _is_several(output, tuple):
-                shapes = (list(o.shape) if isinstance(o, Tensor) else "other" for o in output)
-                raise ModelError(
-                    f"The model returns a tuple of {', '.join(map(str, shapes))}. "
-                    "Say which holds the scores, as in "
-                    f"forward=lambda model, data: {self._forward.text(data)}[0]"
-                )
-            # The output may share memory with a tensor that is about to be restored.
-            return tree_map_only(Tensor, guard.rescue, output) if guard.saw_writes else output
-
     @contextmanager
-    def _keeping_random_state(self) -> Iterator[RandomState]:
-        state = RandomState(self.device)
-        with restoring(state.restore):
-            yield state
+    def _guarded(self, data: Any) -> Iterator[Guard]:
+        shared = {storage_key(v) for s in data.stores for v in s.values() if isinstance(v, Tensor)}
+
+        def before_write(storage: int) -> None:
+            if storage in shared:
+                raise _WritesToInput
+            self._copy.before_write(storage)
+
+        guard = Guard(before_write, self._copy.holds)
+        with torch.no_grad(), self._outer.kept_free_of_tensors():
+            yield guard
+        self.uses_batch_statistics |= guard.saw_batch_statistics
+        if guard.stopped_dropout:
+            self.tell(_DROPOUT_NOTE)
+
+    def _run(self, data: Any, watch: Watch | None = None) -> Any:
+        self._copy.reset()
+        given = _with_tensors(data, self._lend)
+        try:
+            with self._guarded(data) as guard, watch(given) if watch else nullcontext(), guard:
+                output = self._forward(self.model, given)
+        except _WritesToInput:
+            if not self._shares_inputs:
+                raise RefusalError(
+                    "The model writes into your data, which it reaches by a name of its own. "
+                    "Have it use the data that it is given."
+                ) from None
+            self._shares_inputs = False
+            return self._run(data, watch)
+        if isinstance(self._forward, call_by_name) and _is_several(output, tuple):
+            shapes = (list(o.shape) if isinstance(o, Tensor) else "other" for o in output)
+            raise ModelError(
+                f"The model returns a tuple of {', '.join(map(str, shapes))}. "
+                "Say which holds the scores, as in "
+                f"forward=lambda model, data: {self._forward.text(data)}[0]"
+            )
+        return output
+
+    def _lend(self, _name: str, value: Tensor) -> Tensor:
+        is_large = value.layout == torch.strided and value.nbytes > _WORTH_SHARING
+        return value.detach() if is_large and self._shares_inputs else value.detach().clone()
 
     def _compare_runs(self, first: Any, second: Any) -> None:
         for a, b in zip(tree_leaves(first), tree_leaves(second), strict=False):
@@ -159,15 +179,13 @@ class ModelRunner:
         return value.to(device=self.device, dtype=torch.long if is_index else None)
 
 
-def close(a: Tensor, b: Tensor) -> bool:
-    """Whether two outputs differ by no more than the order of a sum could explain."""
-    if a.shape != b.shape:
-        return False
-    if not a.is_floating_point() or a.numel() == 0:
-        return torch.equal(a, b)
-    scale = float(a.nan_to_num(0, 0, 0).abs().max())
-    tolerance = max(1e-4, 16 * torch.finfo(a.dtype).eps) * scale
-    return torch.allclose(a, b.to(a.dtype), rtol=0, atol=tolerance, equal_nan=True)
+def _with_tensors(data: Any, change: Callable[[str, Tensor], Tensor]) -> Any:
+    data = copy.copy(data)
+    for store in data.stores:
+        for name, value in list(store.items()):
+            if isinstance(value, Tensor):
+                store[name] = change(name, value)
+    return data
 
 
 def as_scores(output: Any) -> Tensor:
@@ -220,19 +238,3 @@ def _is_several(output: Any, *kinds: type[Sequence[Any]]) -> bool:
     return isinstance(output, kinds) and any(
         isinstance(item, Tensor) and item.ndim for item in output
     )
-
-
-def _modules_behind(function: Any) -> list[Module]:
-    """The modules that a callable runs, as far as it names them."""
-    if isinstance(function, Module):
-        return [function]
-    if isinstance(function, partial):
-        held = [function.func, *function.args, *function.keywords.values()]
-    elif inspect.ismethod(function):
-        held = [function.__self__, *getattr(function.__self__, "__dict__", {}).values()]
-    elif inspect.isfunction(function):
-        names = inspect.getclosurevars(function)
-        held = [*names.nonlocals.values(), *names.globals.values(), *(function.__defaults__ or ())]
-    else:
-        held = list(getattr(function, "__dict__", {}).values())
-    return [value for value in held if isinstance(value, Module)]

@@ -96,6 +96,13 @@ def _parameters(model: Callable[..., Any]) -> list[inspect.Parameter]:
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         return [inspect.Parameter(name, kind) for name in model.signature.param_dict]
     function = model.forward if isinstance(model, torch.nn.Module) else model
+    if schema := getattr(function, "schema", None):  # TorchScript keeps its signature there
+        kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+        return [
+            inspect.Parameter(a.name, kind, default=None if a.has_default_value() else empty)
+            for a in schema.arguments
+            if a.name != "self"
+        ]
     try:
         found = inspect.signature(function).parameters.values()
     except ValueError as error:

@@ -8,7 +8,7 @@ from torch import Tensor, fx, nn
 from torch_geometric.data import Batch, Data, Dataset, HeteroData
 from torch_geometric.loader import DataLoader
 
-from gnnscope.model.isolation import RandomState, restoring
+from gnnscope.model.randomness import keeping_random_state
 from gnnscope.paths.batches import is_path_data
 
 
@@ -43,7 +43,7 @@ def _read_stream(data: Any) -> Any:
     known = Data | HeteroData | Dataset | DataLoader | Sequence | Mapping | nx.Graph | Tensor
     if isinstance(data, known) or not isinstance(data, Iterable):
         return data
-    with restoring(RandomState(None).restore):
+    with keeping_random_state():
         return list(data)
 
 

@@ -68,7 +68,9 @@ def explain_paths(
     items = _flipped_examples(explainer, ranking, candidates)
     for item in items:
         steps.run(f"Prediction {item}", explainer.local, item, **limits)
-    if not candidates:
+    if ranking.frame.empty:
+        steps.skip("Single predictions", "No path leads to these predictions.")
+    elif not candidates:
         steps.skip("Single predictions", "Each path ranked cuts every walk.")
     elif not items:
         steps.skip("Single predictions", "The strongest paths change no prediction.")

@@ -21,6 +21,7 @@ from gnnscope.paths.marks import Mark, shares_hit
 from gnnscope.paths.part import Part
 from gnnscope.paths.results import Baseline
 from gnnscope.paths.scoring import CHANGED, OUTPUT_CHANGE, Scorer
+from gnnscope.paths.states import STAY
 from gnnscope.paths.trials import measures
 from gnnscope.paths.workload import Workload
 
@@ -72,9 +73,14 @@ class _LayerCuts(PathCuts):
     def __init__(self, part: Part, averages: bool) -> None:
         self.engine = _traced(part)
         record = self.engine.record
+        if averages and record.has_hops_outside_layers:
+            raise RefusalError(
+                "node_averaging needs to know where each layer begins, but the model passes "
+                "messages outside any layer. Move that code into a MessagePassing layer."
+            )
         # A mean needs all of a type's rows.
         plan = Plan(
-            record, [(record.output, part.slice.rows)], record.embeddings if averages else ()
+            record.steps, [(record.output, part.slice.rows)], record.embeddings if averages else ()
         )
         self.output = plan.outputs[0]
         self._own = {node: frozenset(_marks_of(node, record, averages)) for node in plan.nodes}
@@ -108,7 +114,9 @@ def _traced(part: Part) -> Traced:
 def _marks_of(node: Node, record: Record, averages: bool) -> Iterable[Mark]:
     if averages:
         return (Mark(*entry) for entry in record.embeddings.get(node.step, ()))  # type: ignore[arg-type]
-    return (Mark(node.step.layer, r) for r in node.relations) if isinstance(node.step, Hop) else ()
+    if not isinstance(node.step, Hop):
+        return ()
+    return (Mark(node.step.layer, relation) for relation in node.relations if relation != STAY)
 
 
 def _tally(part: Part, averages: bool, states: Sequence[Any], scorer: Scorer) -> np.ndarray:
@@ -137,7 +145,7 @@ def _attention(work: Workload) -> dict[Mark, float]:
 def _attention_sums(part: Part) -> list[tuple[Mark, float, int]]:
     engine = _traced(part)
     noted = [(Mark(*key), step) for key, steps in engine.record.attention.items() for step in steps]
-    plan = Plan(engine.record, [(step, None) for _, step in noted])
+    plan = Plan(engine.record.steps, [(step, None) for _, step in noted])
     memo, found = Memo(engine.memo.budget), []
     with engine.runner.running_layers(part.slice.graph.data) as guard:
         for (mark, _), node in zip(noted, plan.outputs, strict=True):

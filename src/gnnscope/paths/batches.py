@@ -12,8 +12,8 @@ from torch_geometric.data import Batch, Data, Dataset, HeteroData
 
 from gnnscope.errors import InputError, near_matches
 from gnnscope.model import ModelRunner
-from gnnscope.model.isolation import RandomState, restoring
-from gnnscope.paths.graph import NODE, TypedGraph, read_schema
+from gnnscope.model.randomness import keeping_random_state
+from gnnscope.paths.graph import NODE, TypedGraph, find_looped, read_schema
 from gnnscope.paths.metapath import Schema
 from gnnscope.paths.task import GRAPH, Task
 
@@ -58,6 +58,9 @@ def read_slices(
     elif edge_label_index is not None:
         graphs = [_with_pairs(graphs, task, edge_label_index)]
     typed = [TypedGraph(runner.prepare(graph), schema) for graph in graphs]
+    if looped := find_looped(typed):
+        schema.looped = looped
+        typed = [TypedGraph(graph.data, schema) for graph in typed]
     if task.kind == "edge":
         for graph in typed:
             _check_pairs(graph, task)
@@ -102,7 +105,7 @@ def list_graphs(data: Any) -> list[Any]:
             f"Expected a HeteroData, a Data, or a list or loader of them, not {type(data)}."
         )
     # A loader is read once, so that every cut meets the same sampled neighbours.
-    with restoring(RandomState(None).restore):
+    with keeping_random_state():
         graphs = list(data)
     if not graphs:
         raise InputError("The dataset is empty: there is nothing to explain.")

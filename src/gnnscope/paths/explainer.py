@@ -115,7 +115,8 @@ class PathExplainer:
 
     def count_paths(self) -> int:
         """A quick upper bound on `len(self.paths())`."""
-        return self._catalog.upper_bound()
+        with self._up_to_date():
+            return self._catalog.upper_bound()
 
     def exclude(self, paths: Any) -> Tensor:
         """The model's output rows for `index`, with one path or several cut."""
@@ -202,7 +203,7 @@ class PathExplainer:
         if self._subject.has_changed():
             self._subject = Subject(self._request)
         yield
-        self._subject.note_state()
+        self._subject.ignore_logs()
 
     def _kind(self, sparsity: str | None) -> str:
         return checks.check_choice("sparsity", sparsity or self._sparsity, checks.SPARSITIES)

@@ -1,7 +1,6 @@
 """One view of a `HeteroData`, a plain `Data` and a flat `Data` with `edge_type`."""
 
 import copy
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -34,6 +33,7 @@ class Link:
     layout: torch.layout = torch.strided
     values: Tensor | None = None  # of a sparse matrix
     ids: Tensor | None = None  # where the edges lie in the data, if they are only some of them
+    stays: Tensor | None = None  # which edges in the data are loops that do not count as hops
 
     def __len__(self) -> int:
         return len(self.src)
@@ -60,7 +60,16 @@ class Link:
 
     @cached_property
     def without_self_edges(self) -> "Link":
-        return self.subset((~self.is_self_edge).nonzero()[:, 0]) if self.has_self_edges else self
+        if not self.has_self_edges:
+            return self
+        return replace(self.subset((~self.is_self_edge).nonzero()[:, 0]), stays=None)
+
+    @cached_property
+    def without_stays(self) -> "Link":
+        if self.stays is None:
+            return self
+        hops = ~(self.stays if self.ids is None else self.stays[self.ids])
+        return replace(self.subset(hops.nonzero()[:, 0]), stays=None)
 
     def subset(self, ids: Tensor) -> "Link":
         in_data = ids if self.ids is None else self.ids[ids]
@@ -79,15 +88,13 @@ class Link:
         order = torch.argsort(major * minors + minor, stable=True)
         major, minor, ids = major[order], minor[order], ids[order]
         values, shape = self.values[ids], (receivers, senders, *self.values.shape[1:])
-        with warnings.catch_warnings(action="ignore"):  # torch calls sparse tensors beta
-            if self.layout == torch.sparse_coo:
-                index = torch.stack([major, minor])
-                return torch.sparse_coo_tensor(index, values, shape, is_coalesced=True), ids
-            pointers = pointers_of(major, majors)
-            matrix = torch.sparse_compressed_tensor(
-                pointers, minor, values, shape, layout=self.layout, device=values.device
-            )
-        return matrix, ids
+        # Copies of one edge may share a cell, which torch's checks do not allow.
+        options: dict[str, Any] = {"device": values.device, "check_invariants": False}
+        if self.layout == torch.sparse_coo:
+            index = torch.stack([major, minor])
+            return torch.sparse_coo_tensor(index, values, shape, is_coalesced=True, **options), ids
+        compressed = pointers_of(major, majors), minor, values, shape
+        return torch.sparse_compressed_tensor(*compressed, layout=self.layout, **options), ids
 
 
 Wiring = Callable[[Link], tuple[Tensor, Tensor, Tensor]]  # new src, new dst, the edges they copy
@@ -112,8 +119,9 @@ class TypedGraph:
 
     @cached_property
     def relations(self) -> dict[int, Link]:
-        """The edges of each relation. Where the data holds them twice, `edge_index` wins."""
-        return {r: one for link in reversed(self.links) for r, one in link.by_relation.items()}
+        """The hops of each relation. Where the data holds them twice, `edge_index` wins."""
+        parts = (link.by_relation for link in reversed(self.links))
+        return {relation: one.without_stays for part in parts for relation, one in part.items()}
 
     @cached_property
     def form(self) -> tuple[Any, ...]:
@@ -220,9 +228,17 @@ class TypedGraph:
                 )
         relations = (self.schema.numbers[key],) if key else tuple(self.schema.into[NODE])
         kinds = store.edge_type if len(relations) > 1 else None
-        return Link(
+        link = Link(
             key, attribute, sender, receiver, src, dst, relations, kinds, adjacency.layout, values
         )
+        if looped := [link.by_relation[r] for r in relations if r in self.schema.looped]:
+            stays = torch.zeros_like(src, dtype=torch.bool)
+            for one in looped:
+                last = last_self_edges(one.src, one.dst, self.counts[receiver])
+                last = last[last >= 0]
+                stays[last if one.ids is None else one.ids[last]] = True
+            return replace(link, stays=stays)
+        return link
 
 
 def read_schema(graphs: Sequence[Any], relation_names: Any = None) -> Schema:
@@ -246,6 +262,30 @@ def read_schema(graphs: Sequence[Any], relation_names: Any = None) -> Schema:
     if not schema.relations:
         raise InputError("The data has no edges: it holds no edge_index and no adj_t.")
     return schema
+
+
+def find_looped(graphs: Sequence[TypedGraph]) -> list[int]:
+    """The relations that have a self-loop on every node, as `AddSelfLoops` and `GCNNorm` add."""
+
+    def is_looped(graph: TypedGraph, link: Link) -> bool:
+        has_loop = last_self_edges(link.src, link.dst, graph.counts[link.receiver]) >= 0
+        # The outermost nodes of a sampled batch have lost all their edges, the loop included.
+        is_sampled = any("batch_size" in store for store in graph.data.stores)
+        return bool((has_loop[link.dst] if is_sampled else has_loop).all())
+
+    found = []
+    for relation, (sender, _, receiver) in enumerate(graphs[0].schema.relations):
+        links = [(g, g.relations[relation]) for g in graphs if relation in g.relations]
+        has_loops = sender == receiver and any(link.has_self_edges for _, link in links)
+        if has_loops and all(is_looped(*pair) for pair in links):
+            found.append(relation)
+    return found
+
+
+def last_self_edges(src: Tensor, dst: Tensor, count: int) -> Tensor:
+    """For each of `count` nodes, the position of its last self-edge, or -1."""
+    positions = (src == dst).nonzero()[:, 0]
+    return dst.new_full((count,), -1).scatter_reduce_(0, dst[positions], positions, "amax")
 
 
 def pointers_of(ids: Tensor, count: int) -> Tensor:

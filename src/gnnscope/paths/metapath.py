@@ -34,6 +34,7 @@ class Schema:
     """Node types and numbered relations."""
 
     def __init__(self, node_types: Iterable[str], relations: Iterable[EdgeType]) -> None:
+        self.looped: list[int] = []  # the relations that have a self-loop on every node
         self.node_types = list(node_types)
         self.relations = list(relations)
         self.numbers = {relation: number for number, relation in enumerate(self.relations)}

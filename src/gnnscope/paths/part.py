@@ -13,12 +13,12 @@ from torch import Tensor
 from gnnscope.errors import RefusalError
 from gnnscope.memory import free_bytes
 from gnnscope.model import Forward, ModelRunner
-from gnnscope.model.isolation import storage_key
+from gnnscope.model.guard import storage_key
 from gnnscope.model.runner import as_rows
 from gnnscope.paths.batches import Slice
 from gnnscope.paths.engines.memo import Memo
+from gnnscope.paths.engines.origins import Untraceable
 from gnnscope.paths.engines.probing import MAX_PROBED_DEPTH, CannotUnroll, Reach
-from gnnscope.paths.engines.steps import Untraceable
 from gnnscope.paths.engines.traced import Traced, Tracer
 from gnnscope.paths.engines.unrolled import Unrolled
 from gnnscope.paths.pairs import count_pairs

@@ -6,6 +6,7 @@ Path = tuple[int, ...]  # relation numbers, from the predicted node outward
 State = frozenset[Path]
 
 INTACT: State = frozenset()
+STAY = -1  # in place of a relation: a self-loop, which is no hop and so is never cut
 
 
 def across(state: State, relation: int) -> State | None:

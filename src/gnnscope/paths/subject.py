@@ -2,12 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 
 from gnnscope.errors import InputError
 from gnnscope.model import Forward, ModelRunner
+from gnnscope.model.fingerprint import while_reading
 from gnnscope.paths.batches import Slice, list_graphs, load_slice, read_slices
 from gnnscope.paths.catalog import Catalog
 from gnnscope.paths.checkpoint import Checkpoint
@@ -50,7 +52,9 @@ class Subject:
         edge_names, relation_names = request.edge_names, request.relation_names
         if relation_names is None and "edge_type" in graphs[0].stores[0]:
             relation_names, edge_names = edge_names, None
-        runner = self._runner = ModelRunner(request.model, request.forward)
+        make_runner = partial(ModelRunner, request.model, request.forward)
+        self._data_fingerprint, self._runner = while_reading(self._watched, make_runner)
+        runner = self._runner
         task, slices = read_slices(
             runner, graphs, request.target, request.index, request.edge_label_index, relation_names
         )
@@ -80,14 +84,15 @@ class Subject:
             self.work.checkpoint = Checkpoint(
                 request.checkpoint, identity.hexdigest(), self.work.intact
             )
-        self.note_state()
+        self.ignore_logs()
 
-    def note_state(self) -> None:
-        self._fingerprint = self._take_fingerprint()
+    def ignore_logs(self) -> None:
+        self._runner.fingerprint.ignore_logs()
 
     def has_changed(self) -> bool:
-        """Whether the weights or the data are no longer those that were noted."""
-        return self._fingerprint != self._take_fingerprint()
+        """Whether the model or the data are no longer those that were set up."""
+        data, is_new_model = while_reading(self._watched, self._runner.fingerprint.has_changed)
+        return is_new_model or data != self._data_fingerprint
 
     def part_for(self, item: int) -> Part:
         """A part that holds only this node, edge or graph, whether `index` has it or not."""
@@ -105,9 +110,6 @@ class Subject:
                 known = next((part for part in self._parts if part.slice is piece), None)
                 return known.narrowed(only) if known else self._maker.make(only)
         raise InputError(f"The model makes no prediction for {self.work.task.kind} {item}.")
-
-    def _take_fingerprint(self) -> Any:
-        return self._runner.fingerprint(self._watched)
 
 
 def _only(piece: Slice, item: int) -> Slice:

@@ -71,6 +71,7 @@ class Workload:
 
     def check_paths(self) -> None:
         edges = {r for summary in self.summaries for r, count in summary.edges.items() if count}
+        edges |= set(self.schema.looped)
         if not edges:
             raise InputError("The data has no edges, so there is no path to cut.")
         if self.task.kind == "node" and not edges & set(self.schema.into[self.task.target]):
@@ -78,7 +79,8 @@ class Workload:
                 f"No edge enters {self.task.target!r}, so there is no path to cut. Add reverse "
                 "edges, as ToUndirected does, or name another target."
             )
-        if not any(summary.depth for summary in self.summaries):
+        has_hops = any(count for summary in self.summaries for count in summary.edges.values())
+        if has_hops and not any(summary.depth for summary in self.summaries):
             raise RefusalError(
                 "The model's output does not depend on the edges in the data, so there is no path "
                 "to cut. If you pass forward=, take the edges from its own `data` argument. If the "

@@ -21,6 +21,10 @@ def leading_paths(result: Ranking) -> list[str]:
 def strongest(result: Ranking) -> Iterator[Finding]:
     names = PathNames(result.run, result.edge_types)
     rows = {row["path"]: row for row in result.frame.to_dict("records")}
+    if not any(result.run["edges"].values()):
+        evidence = "The graph's only edges are self-loops, one on every node."
+        yield Finding("The predictions depend on no neighbour.", evidence, "ranking")
+        return
     if names.is_plain and len(rows) == result.run["depth"] > 0:
         yield _hops(list(rows.values()), names)
         return

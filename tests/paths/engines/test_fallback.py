@@ -2,12 +2,12 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch_geometric import nn as gnn
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import degree, scatter
 
 import gnnscope as gs
@@ -38,6 +38,9 @@ def scripted(source):
 
 SCRIPTED_TANH = scripted("def f(h):\n  return h.tanh()")
 SCRIPTED_SUM = scripted("def f(x, e):\n  return torch.zeros_like(x).index_add(0, e[1], x[e[0]])")
+SCRIPTED_DAMPING = scripted(
+    "def f(h, e):\n  return h / torch.bincount(e[1], minlength=h.size(0)).clamp(min=4).unsqueeze(1)"
+)
 
 
 def through_a_view(h, data):
@@ -76,16 +79,17 @@ def test_untraceable_steps_are_unrolled(middle, reason):
 
 
 @pytest.mark.parametrize(
-    ("middle", "depth"),
+    ("middle", "engine", "depth"),
     [
-        (mean_by_hand, 3),
-        (lambda h, data: h + SCRIPTED_SUM(data.x, data.edge_index), 2),
-        (lambda h, data: h + degree(data.edge_index[1], len(h))[:, None], 2),
+        (mean_by_hand, "traced", 3),
+        (lambda h, data: h + SCRIPTED_SUM(data.x, data.edge_index), "unrolled", 2),
+        (lambda h, data: h + degree(data.edge_index[1], len(h))[:, None], "traced", 2),
+        (lambda h, data: h + degree(data.edge_index[0], len(h))[:, None], "traced", 2),
     ],
 )
-def test_hops_outside_a_layer_are_counted(middle, depth):
+def test_hops_outside_a_layer_are_counted(middle, engine, depth):
     ex = gs.PathExplainer(Between(middle), zoo.plain_graph())
-    assert (ex.engine, ex.depth) == ("unrolled", depth)
+    assert (ex.engine, ex.depth) == (engine, depth)
     assert ex.rank().to_frame()["output_change"].min() > 1e-3
 
 
@@ -97,29 +101,21 @@ def test_hard_labels_do_not_hide_an_unseen_step():
     assert 0 < int(ex.exclude([]).sum()) <= 12
 
 
-def test_a_layer_with_several_hops_inside_is_unrolled():
+def test_a_layer_with_several_hops_inside_is_followed():
     model = strong(zoo.Chain(lambda: gnn.GatedGraphConv(W, num_layers=3), depth=1))
-    ex = gs.PathExplainer(model, zoo.plain_graph())
-    assert (ex.engine, ex.depth) == ("unrolled", 3)
-    assert "several hops" in ex.engine_reason
+    assert assert_engines_agree(model, zoo.plain_graph()).depth == 3
 
 
-class Normalised(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.first, self.last = gnn.SAGEConv(W, W), gnn.GCNConv(W, W, normalize=False)
-
-    def forward(self, x, edge_index):
-        return self.last(self.first(x, edge_index), *gcn_norm(edge_index, num_nodes=len(x)))
+def degrees_by_numpy(h, data):
+    return h * torch.from_numpy(np.bincount(data.edge_index[1].numpy(), minlength=len(h)))[:, None]
 
 
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (lambda: zoo.Chain(lambda: gnn.APPNP(3, 0.1, aggr="mean"), depth=1), "sender's degree"),
-        (Normalised, "sender's degree"),
+        (lambda: Between(lambda h, d: SCRIPTED_DAMPING(h, d.edge_index)), "sender's degree"),
         (lambda: Between(lambda h, data: h - h.numpy().mean()), "statistic over all nodes"),
-        (lambda: Between(lambda h, d: h + degree(d.edge_index[0], len(h))[:, None]), "copying"),
+        (lambda: Between(degrees_by_numpy), "leave torch"),
         (lambda: zoo.Chain(lambda: gnn.SAGEConv(W, W, flow="target_to_source")), "direction"),
     ],
 )
@@ -140,7 +136,7 @@ def test_edges_that_the_model_keeps_for_itself_are_not_called_unimportant():
 
     data = zoo.hetero_graph(zoo.TANGLED)
     model = strong(zoo.Stack(data, "author", depth=1))
-    with pytest.raises(gs.RefusalError, match="not those in the data"):
+    with pytest.raises(gs.RefusalError, match="not the data's edge_index"):
         gs.PathExplainer(model, data, "author", forward=with_one_own)
 
 
@@ -207,7 +203,7 @@ def test_a_subclass_gets_its_parents_rule_only_if_it_changes_nothing():
         model.convs = nn.ModuleList(layer(data.metadata()) for _ in range(2))
         ex = gs.PathExplainer(strong(model), data, "author")
         assert ex.engine == engine
-        assert engine == "traced" or "Squashing takes several relations" in ex.engine_reason
+        assert engine == "traced" or "in Squashing" in ex.engine_reason
 
 
 def test_hooks_that_change_values_are_followed():
@@ -268,7 +264,7 @@ def forget_a_relation(trace, layer, x_dict, edge_index_dict):
 
 @pytest.mark.parametrize(
     ("layer", "engine"),
-    [(AllAtOnce, "unrolled"), (WithRule, "traced"), (WithWrongRule, "unrolled")],
+    [(AllAtOnce, "traced"), (WithRule, "traced"), (WithWrongRule, "unrolled")],
 )
 def test_a_users_rule_is_used_and_checked(layer, engine):
     data = zoo.hetero_graph()

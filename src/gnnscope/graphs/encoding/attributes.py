@@ -9,7 +9,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from gnnscope.graphs.encoding.inputs import collate
-from gnnscope.model.runner import ModelRunner, close
+from gnnscope.model.runner import ModelRunner
+from gnnscope.model.tolerance import close
 
 FEATURES = ("x", "edge_attr", "edge_type", "edge_weight")  # kept whether or not they are read
 NODES, EDGES, GRAPH, OTHER = "nodes", "edges", "graph", "other"

@@ -16,7 +16,7 @@ from gnnscope.graphs.core.arrays import spread
 from gnnscope.graphs.encoding.attributes import FEATURES
 from gnnscope.graphs.encoding.datasets import unwrapped
 from gnnscope.graphs.encoding.inputs import Inputs, read_graphs
-from gnnscope.model.isolation import RandomState
+from gnnscope.model.randomness import RandomState
 
 Transform = Callable[[Data], Data]
 _WIDE = ("x", "edge_attr")

@@ -1,170 +1,184 @@
-"""Records the torch calls that a model makes between its layers."""
+"""Records the torch calls that a model makes, and sorts each by what it does to rows."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
-from gnnscope.model.isolation import DROPOUTS, storage_key, written_tensor
-from gnnscope.paths.engines import dense, rowwise
-from gnnscope.paths.engines.nesting import fill, template_of, tensors_in
-from gnnscope.paths.engines.steps import Step
-from gnnscope.paths.engines.tape import Tape
-from gnnscope.paths.room import WORTH_CHECKING, require_room
+from gnnscope.model.guard import written_tensor
+from gnnscope.paths.engines import masks, moves, scatters
+from gnnscope.paths.engines.call import Call, results_in
+from gnnscope.paths.engines.edge_lists import SAME_VALUES
+from gnnscope.paths.engines.matrices import Matrices
+from gnnscope.paths.engines.nesting import tensors_in
+from gnnscope.paths.engines.origins import FREE, Origin, is_uniform, merged
+from gnnscope.paths.engines.row_calls import BY_MATRIX, MIXES, PRODUCTS, on_rows
+from gnnscope.paths.engines.tape import is_called_by_user
+from gnnscope.paths.engines.trace import Trace
 
 # These tell a tensor's form, and nothing of its values.
 _FORM = frozenset(
     """size dim ndim ndimension shape numel nelement __len__ dtype device layout is_cuda is_cpu
     is_meta is_sparse is_sparse_csr is_nested is_floating_point is_complex is_contiguous is_leaf
-    requires_grad grad_fn stride element_size get_device _version is_inference __hash__
-    new_zeros new_ones new_full new_empty new_tensor zeros_like ones_like empty_like
-    full_like""".split()  # noqa: SIM905
+    requires_grad grad_fn stride element_size get_device _version is_inference __hash__ is_mps
+    new_zeros new_ones new_full new_empty new_tensor zeros_like ones_like empty_like full_like
+    is_coalesced _nnz sparse_dim dense_dim __repr__ __format__ untyped_storage""".split()  # noqa: SIM905
 )
-_FORM_OF_OTHER = frozenset({"expand_as", "view_as", "reshape_as", "type_as", "to"})
-_SAME_EDGES = frozenset({"to", "long", "contiguous", "clone", "detach", "cpu", "cuda"})
+_LENGTHS = frozenset({"size", "shape", "numel", "nelement", "__len__", "_nnz"})
+_TO_ARRAY = frozenset({"numpy", "tolist", "__array__", "__dlpack__"})
 _SHAPE_FROM_VALUES = frozenset(
     "nonzero argwhere unique unique_consecutive masked_select bincount to_sparse".split()  # noqa: SIM905
 )
-_ADDITIONS = frozenset({torch.add, Tensor.add, Tensor.add_, Tensor.__add__, Tensor.__iadd__})
-_PRODUCTS = frozenset({"mm", "matmul", "__matmul__", "spmm", "_sparse_mm"})
+_SCATTERS = ("scatter", "index_add", "index_put", "index_reduce", "segment", "embedding_bag")
+_KEEP_RUNS = SAME_VALUES | {"diff"}
+_FROM_EDGES = (
+    "computes something from the edges that is neither a hop nor a degree. Count edges with "
+    "degree() or scatter(), and send messages by a gather and a scatter"
+)
+UNSEEN = (
+    "part of the model runs where it cannot be seen, in TorchScript or compiled code. Pass that "
+    "part as plain Python"
+)
 
 
 class CallRecorder(TorchFunctionMode):
     """Runs the calls on constants for real, and writes the others on the tape."""
 
-    def __init__(self, tape: Tape, adjacency_shapes: set[tuple[int, int]]) -> None:
+    def __init__(self, trace: Trace) -> None:
         super().__init__()
-        self.written: set[int] = set()  # memory of constants that were changed in place
-        self._tape = tape
-        self._adjacency_shapes = adjacency_shapes
-        self._stacks: dict[Step, int] = {}
+        self._trace, self._tape, self._matrices = trace, trace.tape, Matrices(trace)
+        self._reads_form = False
+        trace.dispatch = self.dispatch
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        tape, kwargs = self._tape, kwargs or {}
-        if tape.paused or func in DROPOUTS or (name := _name(func)) in _FORM:
-            return func(*args, **kwargs)
-        operands = tensors_in((args, kwargs))
-        if name in _FORM_OF_OTHER and id(args[0]) not in tape.live:
-            operands = operands[:1]
-        if any(id(operand) in tape.links for operand in operands):
-            return self._on_adjacency(name, func, args, kwargs)
-        by_constant = name in _PRODUCTS and args and id(args[0]) not in tape.live
-        if by_constant and args[0].shape in self._adjacency_shapes:
-            raise tape.refuse("the model multiplies by an adjacency matrix outside a layer")
-        if any(id(operand) in tape.live for operand in operands):
-            with tape.pause():
-                return self._record(name, func, tuple(args), kwargs, operands)
-        tape.check_current(operands)
-        if (written := written_tensor(func, args, kwargs)) is not None:
-            self.written.add(storage_key(written))
-            tape.keep_constants_in(storage_key(written))
-        if func is F.linear and len(args) > 1:
-            needed = math.prod(args[0].shape[:-1]) * len(args[1]) * args[1].element_size()
-            if needed > WORTH_CHECKING:
-                require_room(2 * needed, args[0].device, "The model's input layer")
-            return dense.linear(*args, **kwargs)
-        return func(*args, **kwargs)
+        if self._tape.paused:
+            return func(*args, **(kwargs or {}))
+        if (name := _name(func)) in _FORM:
+            if (
+                name in _LENGTHS
+                and self._tape.origin_of(args[0]).from_edges
+                and is_called_by_user()
+            ):
+                self._trace.counts_edges_in.add(self._tape.layer)
+            self._reads_form = True
+            try:
+                return func(*args, **(kwargs or {}))
+            finally:
+                self._reads_form = False
+        with self._tape.pause():
+            return self.dispatch(func, *args, **(kwargs or {}))
 
-    def _on_adjacency(self, name: str, func: Any, args: Sequence[Any], kwargs: Any) -> Tensor:
-        link = self._tape.links.get(id(args[0])) if args else None
-        if link is not None and name in _SAME_EDGES:
+    def on_kernel(self, kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """For kernels that run outside any call that was seen."""
+        tape = self._tape
+        for tensor in () if self._reads_form else tensors_in((args, kwargs)):
+            origin = tape.origin_of(tensor)
+            if id(tensor) in tape.live or origin.from_edges or origin.fault or origin.doubt:
+                tape.refuse(UNSEEN)  # not raised, since TorchScript would rewrite the error
+            self._trace.left_torch |= origin.has_rows
+        return kernel(*args, **kwargs)
+
+    def describe(self, name: str, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        operands = tensors_in((args, kwargs))
+        origins = [self._trace.edge_lists.origin_of(operand) for operand in operands]
+        written = written_tensor(func, args, kwargs)
+        return Call(self._tape, name, func, tuple(args), kwargs, operands, origins, written)
+
+    def dispatch(self, func: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tape, trace = self._tape, self._trace
+        func, args, kwargs = _without_form_operand(func, args, kwargs)
+        call = self.describe(_name(func), func, args, kwargs)
+        if not call.is_live and all(origin is FREE for origin in call.origins):
+            return self.on_constants(call)
+        if call.written is not None and call.written is not call.operands[0]:
+            if call.is_live:
+                raise tape.refuse(f"the model passes out= to `{call.name}`")
+            return call.failed(call.problem("writes into another tensor"))
+        if (link := tape.links.get(id(call.operands[0]))) and call.name in SAME_VALUES:
             result = func(*args, **kwargs)
             if (result.dtype, result.device) == (args[0].dtype, args[0].device):
-                return self._tape.name_link(result, link)
-        raise self._tape.refuse(f"the model uses the adjacency outside a layer (in `{name}`)")
+                return tape.name_link(tape.note(result, tape.origin_of(args[0])), link)
+        if (result := self._matrices.handle(call)) is not NotImplemented:
+            return result
+        if (result := masks.by_computed_mask(trace, call)) is not NotImplemented:
+            return result
+        if call.origins[0].ends is None or call.name in ("bincount", "embedding"):
+            for handle in (scatters.scatter, moves.rearrange):
+                if (result := handle(trace, call)) is not NotImplemented:
+                    return result
+        self._check_stays_in_torch(call)
+        if any(origin.has_rows for origin in call.origins) and not _gives_number(call):
+            return on_rows(trace, call)
+        return self.on_constants(call)
 
-    def _record(
-        self, name: str, func: Any, args: tuple[Any, ...], kwargs: Any, operands: list[Tensor]
-    ) -> Any:
-        tape = self._tape
-        live = [operand for operand in operands if id(operand) in tape.live]
-        masks = name == "__getitem__" and any(
-            t.dtype == torch.bool and t is not args[0] for t in live
-        )
-        if (
-            masks
-            or name in _SHAPE_FROM_VALUES
-            or (name == "where" and len(operands) == len(args) == 1)
-        ):
-            raise tape.refuse(f"a tensor's shape depends on computed values (in `{name}`)")
-        if kwargs.get("out") is not None:
-            raise tape.refuse(f"the model passes out= to `{name}`")
-        inputs = tuple(tape.step_of(operand) for operand in operands)
-        lead = max(live, key=Tensor.numel)
-        axis = tape.live[id(lead)].axis
-        alone = len(live) == 1 and args and lead is args[0]
-        if alone and (known := self._record_known(name, func, args, kwargs, inputs[0])) is not None:
-            return known
-        rows = rowwise.find_rows(func, args, kwargs, operands, lead, axis)
-        axes = rows.operand_axes if rows else (None,) * len(operands)
-        written = written_tensor(func, args, kwargs)
-        call = _as_function(func, args, kwargs, written is not None and written is args[0])
-        stand_ins = [tape.stand_in(t, along) for t, along in zip(operands, axes, strict=True)]
-        result = call(*stand_ins)
+    def _check_stays_in_torch(self, call: Call) -> None:
+        tape, name, first = self._tape, call.name, call.origins[0]
+        if call.is_live:
+            if name in _SHAPE_FROM_VALUES or (name == "where" and len(call.args) == 1):
+                raise tape.refuse(f"a tensor's shape depends on computed values (in `{name}`)")
+            if name == "__bool__":
+                raise tape.refuse("the model's control flow depends on computed values")
+            if _gives_number(call):
+                raise tape.refuse(f"computed values leave torch (in `{name}`)")
+        elif _gives_number(call):
+            if first.ends is not None or (first.from_edges and name in _TO_ARRAY):
+                raise tape.refuse(f"the edges leave torch (in `{name}`)")
+            if name in _TO_ARRAY and (fault := first.fault or first.doubt):
+                raise tape.refuse(fault)
+            self._trace.left_torch |= first.has_rows and name in _TO_ARRAY
 
-        def make_step(function: Callable[..., Any], example: Tensor) -> tuple[Step, list[int]]:
-            shape = list(example.shape)
-            step = Step(name, function, inputs, size=shape[0] if shape else 0)
-            if rows is not None:
-                step.input_axes, step.axis = axes, rows.result_axis(example)
-                step.size = shape[step.axis] = lead.shape[axis]
-            return tape.add(step), shape
+    def on_constants(self, call: Call) -> Any:
+        """A call on weights, edge lists and statistics: on nothing that is known to hold nodes."""
+        trace, name, origin = self._trace, call.name, merged(call.origins)
+        if origin.from_edges:
+            return self._on_edge_lists(call, origin)
+        if name in PRODUCTS and any(self._mixes_nodes(x) for x in call.operands[:-1]):
+            # Only a later use as the rows of nodes can tell this from a product of weights.
+            origin = replace(origin, doubt=call.problem(BY_MATRIX))
+        elif any(part in name for part in _SCATTERS) and call.operands[-1].is_floating_point():
+            sizes = trace.graph.counts.values()
+            if any(size in sizes for size in call.operands[0].shape[:1]):
+                is_constant = not call.is_live and is_uniform(call.operands[-1])
+                origin = origin if is_constant else replace(origin, doubt=call.problem(MIXES))
+        elif name == "__getitem__" and len(call.operands) == 2 and is_uniform(call.operands[1]):
+            origin = replace(origin, doubt=None)  # one row for all, which is a broadcast
+        if name in PRODUCTS and origin.fault and _is_square(call.operands[0]):
+            return call.failed(call.problem(BY_MATRIX))
+        is_plain = not (origin.content or origin.doubt or origin.fault)
+        return call.emit(lambda *_: FREE if is_plain else origin)
 
-        def emit(function: Callable[..., Any], example: Tensor) -> Tensor:
-            step, shape = make_step(function, example)
-            placeholder = tape.placeholder(step, example, shape)
-            if storage_key(example) == storage_key(stand_ins[0]) != 0:
-                tape.share_memory(placeholder, operands[0])
-            if func is torch.stack and rows is not None:
-                self._stacks[step] = rowwise.dim_of(args, kwargs, 1, 0) % example.ndim
-            return placeholder
+    def _mixes_nodes(self, x: Tensor) -> bool:
+        is_weight = isinstance(x, Parameter) and x.requires_grad
+        return not is_weight and self._trace.could_be_adjacency(x)
 
-        if written is not None and written is args[0]:
-            tape.overwrite(written, make_step(call, result)[0])
-            return None if name == "__setitem__" else written
-        if isinstance(result, Tensor):
-            return emit(call, result)
-        items = [r for r in result if r is not None] if isinstance(result, tuple | list) else []
-        if items and all(map(torch.is_tensor, items)):
-            return type(result)(
-                [r if r is None else emit(_item_of(call, n), r) for n, r in enumerate(result)]
-            )
-        if name == "__bool__":
-            raise tape.refuse("the model's control flow depends on computed values")
-        raise tape.refuse(f"computed values leave torch (in `{name}`)")
-
-    def _record_known(
-        self, name: str, func: Any, args: tuple[Any, ...], kwargs: Any, source: Step
-    ) -> Tensor | None:
-        """Calls that have a cheaper form than the one they came in."""
-        tape, x = self._tape, args[0]
-        if func in rowwise.SUMS and source in self._stacks and len(args) + len(kwargs) == 2:
-            dim = self._stacks[source]
-            if rowwise.dim_of(args, kwargs, 1) == dim and x.is_floating_point():
-                total = dense.add_up if name == "sum" else dense.average
-                axis = source.axis - (dim < source.axis)
-                step = Step(name, total, source.inputs, source.input_axes, axis, source.size)
-                return tape.placeholder(tape.add(step), x, x.shape[:dim] + x.shape[dim + 1 :])
-        if source.axis != 0:
-            return None
-        if (picks := rowwise.find_picks(func, args, kwargs)) is not None:
-            step = Step(name, None, (source,), size=len(picks), picks=picks)
-            shape, is_view = (len(picks), *x.shape[1:]), isinstance(args[1], slice)
-        elif (row := rowwise.find_reshape(func, args, kwargs)) is not None:
-            step = Step(name, lambda x: x.reshape(len(x), *row), (source,), (0,), size=len(x))
-            shape, is_view = (len(x), *row), True
-        else:
-            return None
-        placeholder = tape.placeholder(tape.add(step), x, shape)
-        if is_view:
-            tape.share_memory(placeholder, x)
-        return placeholder
+    def _on_edge_lists(self, call: Call, origin: Origin) -> Any:
+        name, first, lists = call.name, call.origins[0], self._trace.edge_lists
+        if not origin.doubt or any(o.ends for o in call.origins):
+            origin = replace(origin, doubt=call.problem(_FROM_EDGES))
+        if name in ("__getitem__", "index_select") and first.from_edges and first.ends is None:
+            # Spreading one row over many edges would hand each a total that no cut changes.
+            indices = [x for x in call.operands[1:] if x.dtype == torch.long]
+            if any(len(index.unique()) < index.numel() for index in indices):
+                origin = replace(origin, fault=origin.fault or origin.doubt)
+        if name == "_convert_indices_from_coo_to_csr" and first.ends is not None:
+            origin = replace(origin, runs_of=call.operands[0])
+        elif name in _KEEP_RUNS:
+            origin = replace(origin, runs_of=first.runs_of)
+        result = call.emit(lambda *_: origin)
+        if call.written is not None or call.is_live:
+            return result
+        ends: Any = lists.follow(name, call.func, call.args, call.kwargs, result)
+        if name == "repeat_interleave" and (rows := call.origins[-1].runs_of) is not None:
+            ends = [lists.origin_of(rows).ends] if torch.equal(rows.to(result), result) else None
+        for tensor, own in zip(results_in(result), ends or (), strict=False):
+            self._tape.note(tensor, replace(origin, ends=own))
+        return result
 
 
 def _name(func: Any) -> str:
@@ -173,32 +187,22 @@ def _name(func: Any) -> str:
     return getattr(func.__self__, "__name__", name) if name == "__get__" else name
 
 
-def _as_function(
-    func: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], in_place: bool
-) -> Callable[..., Any]:
-    """The call as a pure function of its tensors."""
-    if not kwargs and all(isinstance(arg, Tensor) or arg is None for arg in args):
-        # Named, so that the record's sums can be fused.
-        if func is F.linear:
-            return dense.linear
-        if func in _ADDITIONS and len({(arg.shape, arg.dtype) for arg in args}) == 1:
-            return dense.add_up
-    if in_place and kwargs.get("inplace"):
-        kwargs, in_place = {**kwargs, "inplace": False}, False
-    template = template_of((args, kwargs))
-    func = dense.linear if func is F.linear else func
-    if func is Tensor.view and not isinstance(args[-1], torch.dtype) and not kwargs:
-        func = Tensor.reshape  # a replayed value may lie in memory otherwise than the model's
-
-    def call(*operands: Tensor) -> Any:
-        if in_place:
-            operands = (operands[0].clone(memory_format=torch.contiguous_format), *operands[1:])
-        filled_args, filled_kwargs = fill(template, operands)
-        result = func(*filled_args, **filled_kwargs)
-        return operands[0] if in_place else result
-
-    return call
+def _gives_number(call: Call) -> bool:
+    """Whether the result is no tensor."""
+    numbers = ("item", "__bool__", "__int__", "__float__", "__index__", "equal", "allclose")
+    return call.name in _TO_ARRAY or call.name in numbers
 
 
-def _item_of(call: Callable[..., Any], position: int) -> Callable[..., Tensor]:
-    return lambda *operands: call(*operands)[position]
+def _is_square(x: Tensor) -> bool:
+    return x.ndim > 1 and x.shape[-1] == x.shape[-2] > 1
+
+
+def _without_form_operand(func: Any, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
+    """`x.expand_as(y)` reads no value of `y`."""
+    if len(args) != 2 or not isinstance(other := args[1], Tensor):
+        return func, args, kwargs
+    if func in (Tensor.to, Tensor.type_as):
+        return Tensor.to, (args[0], other.device, other.dtype), kwargs
+    plain = {Tensor.expand_as: Tensor.expand, Tensor.view_as: Tensor.view}
+    plain[Tensor.reshape_as] = Tensor.reshape
+    return (plain[func], (args[0], other.shape), kwargs) if func in plain else (func, args, kwargs)

@@ -2,12 +2,14 @@
 
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gnnscope.paths.engines.sparse import Compressed, narrow, stable_order
 from gnnscope.paths.graph import Link, pointers_of
+from gnnscope.paths.states import STAY
 
 
 class Edges:
@@ -42,21 +44,26 @@ class Edges:
 
     @cached_property
     def relations(self) -> list[int]:
-        """Those that have an edge here."""
-        if self.link.kinds is None:
+        """Those that have an edge here, with `STAY` for loops that are no hops."""
+        if self.link.kinds is None and self.link.stays is None:
             return list(self.link.relations) if len(self) else []
-        return self.take(self.link.kinds).unique().tolist()
+        return self._kinds().unique().tolist()
 
     def rewired(self, copies: dict[int, int]) -> "Edges":
         """With each relation sent from its own copy of the senders, and the others left out."""
-        assert self.link.kinds is not None
-        table = [copies.get(relation, -1) for relation in self.link.relations]
-        copy = self.src.new_tensor(table)[self.take(self.link.kinds)]
+        key = tuple(copies.items())
+        if key in self._rewired:
+            return self._rewired[key]
+        table = [copies.get(r, -1) for r in (*range(max(self.link.relations) + 1), STAY)]
+        copy = self.src.new_tensor(table)[self._kinds()]
         kept = (copy >= 0).nonzero()[:, 0]
         src = (self.src + copy * self.num_senders)[kept]
         senders = self.num_senders * (1 + max(copies.values()))
         ids = kept if self.ids is None else self.ids[kept]
-        return Edges(self.link, src, self.dst[kept], senders, self.num_receivers, ids)
+        edges = Edges(self.link, src, self.dst[kept], senders, self.num_receivers, ids)
+        if self.link.kinds is None:  # one relation has only two such wirings
+            self._rewired[key] = edges
+        return edges
 
     def take(self, attribute: Tensor) -> Tensor:
         """These edges' rows of an attribute that has a row for each edge in the data."""
@@ -104,6 +111,16 @@ class Edges:
             return self.src.new_zeros(1), Edges.none(self.link, 1, self.num_receivers)
         picked, src = self.src.unique(return_inverse=True)
         return picked, Edges(self.link, src, self.dst, len(picked), self.num_receivers, self.ids)
+
+    def _kinds(self) -> Tensor:
+        link = self.link
+        own = torch.full_like(self.src, link.relations[0])
+        kinds = own if link.kinds is None else self.take(link.kinds)
+        return kinds if link.stays is None else kinds.masked_fill(self.take(link.stays), STAY)
+
+    @cached_property
+    def _rewired(self) -> dict[Any, "Edges"]:
+        return {}
 
     @cached_property
     def _by_heads(self) -> dict[tuple[int, bool], Compressed]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from gnnscope.model.isolation import storage_key
+from gnnscope.model.guard import storage_key
 from gnnscope.paths.engines.nesting import tensors_in
 from gnnscope.paths.graph import Link, TypedGraph
 from gnnscope.paths.task import Task
@@ -25,7 +25,7 @@ def is_large(graph: TypedGraph) -> bool:
 
 
 def forward_bytes(run: Callable[..., Tensor], graph: TypedGraph, task: Task) -> float:
-    """Of the inputs and the peak of the values in between. `run(data, within)` calls the model."""
+    """Of the inputs and the peak of the values in between. `run(data, watch)` calls the model."""
     shrink = max(1.0, size_of(graph) / _SCALE_MODEL)
     counts = {node_type: -int(-count // shrink) for node_type, count in graph.counts.items()}
 
@@ -40,7 +40,7 @@ def forward_bytes(run: Callable[..., Tensor], graph: TypedGraph, task: Task) -> 
     meter = _Meter()
     for store in data.stores:
         meter.count(list(store.values()))
-    run(data, meter)
+    run(data, lambda _: meter)
     return meter.peak * shrink
 
 

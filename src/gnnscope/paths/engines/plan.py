@@ -11,8 +11,9 @@ from torch import Tensor
 from gnnscope.paths.engines.blocks import by_row_blocks, take_rows
 from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.nesting import replace_tensors
-from gnnscope.paths.engines.steps import Hop, Record, Step
+from gnnscope.paths.engines.steps import Hop, Step
 from gnnscope.paths.engines.views import View, Views
+from gnnscope.paths.states import STAY
 
 Rows = Tensor | None  # sorted, or None for all
 
@@ -31,6 +32,7 @@ class Node:
     step: Step | None = None
     edges: Edges | None = None  # of a hop
     senders: int = 0  # how many of the inputs cross those edges
+    sent: int = 0  # as `Hop.sent`
     relations: Sequence[int] = ()  # those that have edges here
     size: int = 0  # bytes
     is_shared: bool = False  # whether a reader can change while this value stays the same
@@ -41,7 +43,7 @@ class Plan:
     """`outputs` are the steps asked for, each with the rows wanted (in any order) or None."""
 
     def __init__(
-        self, record: Record, outputs: Sequence[tuple[Step, Rows]], whole: Collection[Step] = ()
+        self, steps: list[Step], outputs: Sequence[tuple[Step, Rows]], whole: Collection[Step] = ()
     ) -> None:
         self.nodes: list[Node] = []
         self._views = Views()
@@ -52,7 +54,7 @@ class Plan:
             step if rows is None else Step("output", None, (step,), size=len(rows), picks=rows)
             for step, rows in outputs
         ]
-        steps = [*record.steps, *(end for end in ends if end.name == "output")]
+        steps = [*steps, *(end for end in ends if end.name == "output")]
         self._find_rows(steps, ends, whole)
         made: dict[Step, Node] = {}
         for step in steps:
@@ -98,8 +100,8 @@ class Plan:
                 axes, wanted = (0,), [_rows_among(picks, step.inputs[0].size)]
             elif isinstance(step, Hop) and by_rows:
                 edges, senders = self._prune(step, rows)
-                wanted[: step.senders] = [senders] * step.senders
-                skipped = 0 if len(edges) else step.senders
+                wanted[: step.sent] = [senders] * step.sent
+                skipped = 0 if len(edges) else step.sent
             self._wanted[step] = wanted
             for source, axis, part in list(zip(step.inputs, axes, wanted, strict=True))[skipped:]:
                 demands[source].append(part if axis == source.axis else None)
@@ -136,14 +138,16 @@ class Plan:
             inputs = tuple(self._select(made[s], self._rows[s], a, r) for s, a, r in reads)
             return self._add(_in_blocks(step, step.function), inputs, step)
         edges, _ = self._prune(step, rows)
-        senders = step.senders if len(edges) or step.input_axes is None else 0
-        reads = reads[step.senders - senders :]
+        is_silent = not len(edges) and step.input_axes is not None
+        senders, sent = (0, 0) if is_silent else (step.senders, step.sent)
+        reads = reads[step.sent - sent :]
         inputs = tuple(self._select(made[s], self._rows[s], a, r) for s, a, r in reads)
         relations = edges.relations
         beyond = views.union(node.view for node in inputs[:senders])
-        crossed = [views.hop(relations, beyond), *(node.view for node in inputs[senders:])]
+        hops = [relation for relation in relations if relation != STAY]
+        crossed = [views.hop(hops, beyond), *(node.view for node in inputs[senders:])]
         node = self._add(step.function, inputs, step, views.union(crossed))
-        node.edges, node.senders, node.relations = edges, senders, relations
+        node.edges, node.senders, node.sent, node.relations = edges, senders, sent, relations
         return node
 
     def _select(self, node: Node, have: Rows, axis: int | None, wanted: Rows) -> Node:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.memo import NEVER, Memo
 from gnnscope.paths.engines.plan import Node
 from gnnscope.paths.engines.steps import Hop
-from gnnscope.paths.states import INTACT, across
+from gnnscope.paths.states import INTACT, STAY, across
 
 Job = tuple[Node, frozenset[Any]]
 # The jobs that a job reads and, for a hop, which copy of the senders each uncut relation uses.
@@ -140,16 +141,18 @@ class _Schedule:
 
     def _find_recipe(self, node: Node, state: frozenset[Any]) -> Recipe:
         cuts = self._cuts
-        senders, others = node.inputs[: node.senders], node.inputs[node.senders :]
+        senders, others = node.inputs[: node.senders], node.inputs[node.sent :]
         jobs = [(s, cuts.passed_on(node, s, state) if state else state) for s in others]
         if not isinstance(node.step, Hop):
             return jobs, {}
         groups: dict[tuple[Job, ...], int] = {}
         copies = {}
         for relation in node.relations:
-            beyond = cuts.across(node, state, relation)
+            stays = relation == STAY
+            beyond = state if stays else cuts.across(node, state, relation)
             if beyond is not None:
-                group = tuple((source, cuts.seen_by(source, beyond)) for source in senders)
+                sources = node.inputs[node.senders : node.sent] if stays else senders
+                group = tuple((source, cuts.seen_by(source, beyond)) for source in sources)
                 copies[relation] = groups.setdefault(group, len(groups))
         if not groups and node.step.input_axes is None:
             groups[tuple((source, INTACT) for source in senders)] = 0
@@ -160,11 +163,11 @@ class _Schedule:
         hop, edges = node.step, node.edges
         if not isinstance(hop, Hop) or edges is None:
             return self._cuts.finish(node, state, node.function(*inputs))
-        split = len(inputs) - (len(node.inputs) - node.senders)
+        split = len(inputs) - (len(node.inputs) - node.sent)
         senders, receivers = inputs[:split], inputs[split:]
         if not copies:
             senders = senders or list(hop.blanks)
-            edges = Edges.none(edges.link, len(senders[0]), edges.num_receivers)
+            edges = Edges.none(edges.link, len(senders[0]) if senders else 0, edges.num_receivers)
         elif len(copies) < len(node.relations) or len(senders) > node.senders:
             senders = [torch.cat(senders[n :: node.senders]) for n in range(node.senders)]
             edges = edges.rewired(copies)
@@ -172,10 +175,12 @@ class _Schedule:
 
 
 def _cross(hop: Hop, senders: list[Tensor], receivers: list[Tensor], edges: Edges) -> Any:
-    function, width = hop.function, max(hop.row_bytes // 4, row_width(receivers))
+    function = hop.function
     assert function is not None
     if hop.input_axes is None:
         return function(senders, receivers, edges)
+    has_rows = [axis is not None for axis in hop.input_axes[hop.sent :]]
+    width = max(hop.row_bytes // 4, hop.inner_bytes // 4, row_width(compress(receivers, has_rows)))
     sent = senders if hop.prepare is None else hop.prepare(senders, edges)
     limit = block_values(edges.src.device)
     # Only a function of gnnscope's own is known to hold no row of features for each edge.
@@ -185,7 +190,7 @@ def _cross(hop: Hop, senders: list[Tensor], receivers: list[Tensor], edges: Edge
         return function(sent, receivers, edges)
 
     def compute(rows: slice, block: Edges) -> Any:
-        own = [x[rows] for x in receivers]
+        own = [x[rows] if split else x for x, split in zip(receivers, has_rows, strict=True)]
         if hop.prepare is not None:
             return function(sent, own, block)
         picked, narrowed = block.with_own_senders()

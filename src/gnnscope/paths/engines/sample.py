@@ -13,13 +13,10 @@ _GRAPHS = 4
 _IN_DEGREES = (2, 0, 3, 2)
 
 
-def sample_graph(graph: TypedGraph, task: Task, keep_nodes: bool = False) -> TypedGraph:
-    """Real nodes and edge attributes, wired anew so that every relation reaches the first rows.
-
-    `keep_nodes` thins only the edges, for models whose node count is fixed.
-    """
+def sample_graph(graph: TypedGraph, task: Task) -> TypedGraph:
+    """Real nodes and edge attributes, wired anew so that every relation reaches the first rows."""
     device = graph.device
-    used = {t: min(n, _NODES) if keep_nodes or n == 0 else _NODES for t, n in graph.counts.items()}
+    used = {t: _NODES if n else 0 for t, n in graph.counts.items()}
 
     def wire(link: Link) -> tuple[Tensor, Tensor, Tensor]:
         parts = [_wire_relation(r, one, used) for r, one in link.by_relation.items()]
@@ -31,8 +28,8 @@ def sample_graph(graph: TypedGraph, task: Task, keep_nodes: bool = False) -> Typ
         return torch.arange(picks, device=device) * count // max(picks, 1)
 
     nodes = {t: spread(used[t], count) for t, count in graph.counts.items()}
-    data = graph.rebuild(None if keep_nodes else nodes, wire)
-    if not keep_nodes and graph.batch_vectors():
+    data = graph.rebuild(nodes, wire)
+    if graph.batch_vectors():
         graph_ids = {t: spread(used[t], _GRAPHS) for t in graph.batch_vectors()}
         graph.regroup(data, graph_ids, spread(_GRAPHS, graph.num_graphs))
     store = task.store(graph, data)
@@ -41,7 +38,7 @@ def sample_graph(graph: TypedGraph, task: Task, keep_nodes: bool = False) -> Typ
         ends = [pairs % used[task.target[0]], (pairs * 5 + 1) % used[task.target[2]]]
         store.edge_label_index = torch.stack(ends)
     elif task.kind == "node" and "batch_size" in store:
-        store.batch_size = min(store.batch_size, used[task.target]) if keep_nodes else _NODES // 2
+        store.batch_size = _NODES // 2
     return TypedGraph(data, graph.schema)
 
 

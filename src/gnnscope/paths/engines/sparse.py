@@ -12,6 +12,11 @@ from torch import Tensor
 NO_SCORE = -1e30  # finite, so that a softmax over relations that are all empty is not NaN
 _GATHERED_AT_ONCE = 1 << 24
 
+# torch warns once that CSR tensors are in beta. Filters are shared by all threads, so a call
+# cannot safely set one of its own.
+with warnings.catch_warnings(action="ignore"):
+    torch.zeros(1, 1, device="cpu").to_sparse_csr()
+
 
 @dataclass(frozen=True, eq=False)
 class Compressed:
@@ -42,11 +47,10 @@ class Compressed:
         entries = len(self.columns)
         fits = entries <= len(left) * len(right)  # torch refuses more entries than cells
         if fits and entries > 2048 and left.dtype in (torch.float32, torch.float64):
-            with warnings.catch_warnings(action="ignore"):  # torch calls sparse tensors beta
-                pattern = torch.sparse_csr_tensor(
-                    self.pointers, self.columns, left.new_zeros(entries), (len(left), len(right))
-                )
-                return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values()
+            # The product needs neither sorted nor distinct columns, which torch would check.
+            parts = self.pointers, self.columns, left.new_zeros(entries), (len(left), len(right))
+            pattern = torch.sparse_csr_tensor(*parts, check_invariants=False)
+            return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values()
         step = _GATHERED_AT_ONCE // left.shape[1]
         pieces = zip(self.rows.split(step), self.columns.split(step), strict=True)
         return torch.cat([torch.linalg.vecdot(left[rows], right[cols]) for rows, cols in pieces])

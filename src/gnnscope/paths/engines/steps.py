@@ -6,11 +6,17 @@ from typing import Any
 
 from torch import Tensor
 
+from gnnscope.paths.engines.origins import FREE, Content, Ends, Origin, Untraceable
 from gnnscope.paths.graph import Link
 
 
-class Untraceable(Exception):
-    """The model does something that the record cannot follow. The message says what."""
+@dataclass(frozen=True, eq=False)
+class Move:
+    """Row `r` of a step is row `rows[r]` of its input number `sources[r]`, or of its only one."""
+
+    rows: Tensor
+    sources: Tensor | None = None
+    ends: Ends | None = None  # where `rows` are one end of some edges
 
 
 @dataclass(eq=False, repr=False)  # a repr would print the whole record, over and over
@@ -27,23 +33,31 @@ class Step:
     size: int = 0  # along `axis`
     value: Tensor | None = None
     picks: Tensor | None = None  # the step is only these rows of its one input
-    fault: str | None = None  # why the value is unknown, which matters only if it is read
+    move: Move | None = None  # the step only rearranges rows
+    origin: Origin = FREE
     is_view: bool = False  # of its input's memory, so it costs nothing
     runs_user_code: bool = False
     row_bytes: int = 0  # of one slice along `axis`
     inner_bytes: int = 0  # of the widest such slice that a fused function makes on its way
     height: int = field(init=False)  # hops in the longest chain up to here
+    order: int = 0  # on the tape
 
     def __post_init__(self) -> None:
         self.height = max((step.height for step in self.inputs), default=0)
+
+    @property
+    def fault(self) -> Untraceable | None:
+        """Why the value is unknown, which matters only if it is read."""
+        return self.origin.fault
 
     def note_form(self, *like: Tensor) -> None:
         """`like` has the shape and type of the step's value, or of each item of it."""
         self.row_bytes = sum(t.numel() * t.element_size() for t in like) // max(1, self.size)
 
 
-def constant(value: Tensor) -> Step:
-    step = Step("constant", value=value, size=len(value) if value.ndim else 0)
+def constant(value: Tensor, origin: Origin = FREE) -> Step:
+    size = value.shape[origin.axis] if value.ndim else 0
+    step = Step("constant", value=value, axis=origin.axis, size=size, origin=origin)
     step.note_form(value)
     return step
 
@@ -52,6 +66,7 @@ def constant(value: Tensor) -> Step:
 class Hop(Step):
     """`function(senders, receivers, edges)`, where the first `senders` inputs cross `link`.
 
+    If the link has stays, as many inputs follow that hold what each node sends to itself.
     Without `input_axes`, the function needs every node, and its senders even when they are cut.
     """
 
@@ -62,10 +77,18 @@ class Hop(Step):
     layer: int = 0
     # Turns the senders, once, into what `function` reads at any row without further cost.
     prepare: Callable[..., Any] | None = None
+    message: Step | None = None  # of a hand-written hop: the value on the edges that it reduces
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.height = max(self.height, 1 + max(s.height for s in self.inputs[: self.senders]))
+        if self.origin.content != Content.DEGREE:  # a degree adds nothing to the model's reach
+            beyond = max((step.height for step in self.inputs[: self.senders]), default=0)
+            self.height = max(self.height, 1 + beyond)
+
+    @property
+    def sent(self) -> int:
+        """How many inputs have a row for each sender."""
+        return self.senders * (1 if self.link.stays is None else 2)
 
 
 @dataclass
@@ -75,11 +98,18 @@ class Record:
     embeddings: dict[Step, set[tuple[int, str]]]  # (layer, node type) of what enters each layer
     attention: dict[tuple[int, int], list[Step]]  # by (layer, relation): each receiver's share
     notes: list[str] = field(default_factory=list)
-    needs_full_check: bool = False  # what the model computes depends on the graph's size
+    why_check: str | None = None  # why it must be held against a real pass, if it must
+    left_torch: bool = False  # node features went where their use cannot be followed
+    has_hops_outside_layers: bool = False
+    counts_edges_in: set[Any] = field(default_factory=set)  # as `Trace`'s
 
     def needed_for(self, outputs: Sequence[Step]) -> list[Step]:
-        needed = set(outputs)
-        for step in reversed(self.steps):
-            if step in needed:
-                needed.update(step.inputs)
-        return [step for step in self.steps if step in needed]
+        return needed_for(self.steps, outputs)
+
+
+def needed_for(steps: list[Step], outputs: Sequence[Step]) -> list[Step]:
+    needed = set(outputs)
+    for step in reversed(steps):
+        if step in needed:
+            needed.update(step.inputs)
+    return [step for step in steps if step in needed]

@@ -5,27 +5,43 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from gnnscope.paths.engines import dense
+from gnnscope.paths.engines.degrees import Degrees
+from gnnscope.paths.engines.edge_lists import EdgeLists
 from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.fusion import MOST_TERMS
 from gnnscope.paths.engines.nesting import fill, template_of, tensors_in
+from gnnscope.paths.engines.origins import FEATURES, LINKS, node_numbers
 from gnnscope.paths.engines.steps import Hop, Step
 from gnnscope.paths.engines.tape import Tape
 from gnnscope.paths.graph import Link, TypedGraph
+from gnnscope.paths.task import Task
+
+
+class Declined(Exception):
+    """A rule was given a call that it does not cover. The layer's own code is followed instead."""
 
 
 class Trace:
     """Passed to each rule. Any other torch code in a rule is recorded as it stands."""
 
-    def __init__(self, tape: Tape, graph: TypedGraph) -> None:
-        self.tape, self.graph = tape, graph
+    dispatch: Callable[..., Any]  # records a torch call as if the model had made it
+
+    def __init__(self, graph: TypedGraph, task: Task, backward: bool) -> None:
+        self.graph, self.task, self.tape = graph, task, Tape()
+        self.edge_lists, self.degrees = EdgeLists(self.tape, backward), Degrees(self.tape)
         self.layer = 0  # of the call in progress
         self.runs_user_code = True  # whether that call's functions are the user's
         self.notes: list[str] = []
-        self.needs_full_check = False
+        self.why_check: str | None = None
+        self.counts_edges_in: set[Any] = set()  # layers, or None, whose code reads how many
+        self.left_torch = self.has_hops_outside_layers = False
         self.attention: dict[tuple[int, int], list[Step]] = defaultdict(list)
+        counts = graph.counts
+        self._adjacency_shapes = {(counts[one.receiver], counts[one.sender]) for one in graph.links}
 
     def hop(
         self,
@@ -52,7 +68,7 @@ class Trace:
             counts = self.graph.counts[link.sender], self.graph.counts[link.receiver]
             for tensors, count in zip((sent, received), counts, strict=True):
                 if any(tensor.shape[:1] != (count,) for tensor in tensors):
-                    raise tape.refuse("a layer's input does not have a row for each node")
+                    raise Declined
             as_senders, as_receivers = _shaped_like(senders), _shaped_like(receivers)
 
             def prepared(sent: Sequence[Tensor], edges: Edges) -> Any:
@@ -65,19 +81,22 @@ class Trace:
 
             blanks = tuple(tensor.new_zeros(1, *tensor.shape[1:]) for tensor in sent)
             if whole:
-                tried = [tape.stand_in(t) for t in sent], [tape.stand_in(t) for t in received]
-                example = call(*tried, Edges.none(link, *counts))
+                tried = [[t.new_zeros(t.shape) for t in side] for side in (sent, received)]
+                example = call(tried[0], tried[1], Edges.none(link, *counts))
             else:
                 row = [tensor.new_zeros(1, *tensor.shape[1:]) for tensor in received]
                 edges = Edges.none(link, 1, 1)
                 example = call(prepared(blanks, edges) if prepare else blanks, row, edges)
-            inputs = tuple(tape.step_of(tensor) for tensor in sent + received)
+            own = [tape.nodes_of(tensor) for tensor in sent]
+            steps = [*map(self.degrees.as_sent, own), *(own if link.stays is not None else ())]
+            inputs = (*steps, *map(tape.nodes_of, received))
             hop = Hop(
                 "hop",
                 call,
                 inputs,
                 None if whole else (0,) * len(inputs),
                 size=len(tensors_in(example)[0]) if whole else counts[1],
+                origin=FEATURES,
                 link=link,
                 senders=len(sent),
                 sender_count=counts[0],
@@ -92,9 +111,18 @@ class Trace:
         tape = self.tape
         with tape.pause(self.runs_user_code):
             example = function(*(tape.stand_in(tensor, 0) for tensor in tensors))
-            inputs = tuple(tape.step_of(tensor) for tensor in tensors)
+            inputs = tuple(map(tape.nodes_of, tensors))
             step = Step("rows", function, inputs, (0,) * len(inputs), size=len(tensors[0]))
             return self._emit(step, example)
+
+    def statistic(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        """Record `function(*tensors)` as one step over all nodes, which it must treat alike.
+
+        Its result has the form of the first tensor.
+        """
+        with self.tape.pause():
+            inputs = tuple(map(self.tape.nodes_of, tensors))
+            return self._emit(Step("statistic", function, inputs, size=len(tensors[0])), tensors[0])
 
     def total(self, terms: Sequence[Tensor]) -> Tensor:
         """The sum, as a tree, so that a change to one of many terms adds up only a few again."""
@@ -123,12 +151,50 @@ class Trace:
 
     def link(self, edge_index: Any) -> Link:
         if id(edge_index) not in self.tape.links:
-            raise self.tape.refuse("a layer is given edges that are not those in the data")
+            raise Declined
         return self.tape.links[id(edge_index)]
+
+    def find_link(self, tensor: Tensor) -> Link | None:
+        """The link that this tensor holds, be it the data's own or one made from that."""
+        is_new = id(tensor) not in self.tape.links and tensor.layout == torch.strided
+        if is_new and (link := self.edge_lists.as_link(tensor, self.graph.counts)):
+            self.require_check("edges that the model has changed")
+            self.tape.name_link(tensor, link)
+        return self.tape.links.get(id(tensor))
+
+    def require_check(self, why: str) -> None:
+        """Have the record held against a real pass of the model."""
+        self.why_check = self.why_check or why
+
+    def add_hand_written(self, hop: Hop, scales_senders: bool) -> None:
+        layer = self.tape.layer
+        name = "hand-written message passing" if layer is None else type(layer).__name__
+        self.require_check(f"{name}, which has no rule")
+        self.has_hops_outside_layers |= layer is None and hop.senders > 0
+        self.degrees.note_hop(self.tape.add(hop), scales_senders)
+
+    def could_be_adjacency(self, x: Tensor) -> bool:
+        shape = tuple(x.shape[-2:])
+        is_sized = shape in self._adjacency_shapes or shape[::-1] in self._adjacency_shapes
+        return is_sized and min(shape) > 1
+
+    def links_at(self, owners: Sequence[Any]) -> Tensor | None:
+        """Owners for rows that mix these, if each row holds only the ends of one scored link."""
+        if self.task.kind != "edge" or any(own is None for own in owners):
+            return None
+        pairs = self.task.pairs(self.graph)
+        links = torch.arange(pairs.shape[1], device=pairs.device) + LINKS
+        if not len(links) or len(owners[0]) % len(links):
+            return None
+        for turn in (turn for own in owners for turn in own.view(-1, len(links))):
+            if not (torch.equal(turn, links) or (pairs == node_numbers(turn)).all(1).any()):
+                return None
+        return links.repeat(len(owners[0]) // len(links))
 
     def _emit(self, step: Step, example: Any) -> Any:
         tape = self.tape
-        tape.add(step).runs_user_code = self.runs_user_code
+        step.origin, step.runs_user_code = FEATURES, self.runs_user_code
+        tape.add(step)
         if isinstance(example, Tensor):
             return tape.placeholder(step, example, (step.size, *example.shape[1:]))
         items = tuple(

@@ -1,30 +1,34 @@
 """The traced engine: records the model once, then recomputes only what a cut changes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import torch
 from torch import Tensor
 
-from gnnscope.errors import ModelError, RefusalError
+from gnnscope.errors import RefusalError
 from gnnscope.model import ModelRunner
-from gnnscope.model.runner import close, is_discrete
+from gnnscope.model.tolerance import close
+from gnnscope.paths.engines.branches import CodeRun, without_hops
+from gnnscope.paths.engines.copies import renumbered
 from gnnscope.paths.engines.footprint import forward_bytes, is_large
 from gnnscope.paths.engines.memo import Memo
+from gnnscope.paths.engines.origins import Untraceable
 from gnnscope.paths.engines.plan import Plan
 from gnnscope.paths.engines.recording import Recorder
 from gnnscope.paths.engines.replay import Replay
-from gnnscope.paths.engines.sample import sample_graph
-from gnnscope.paths.engines.steps import Hop, Record, Untraceable
+from gnnscope.paths.engines.steps import Record
 from gnnscope.paths.graph import TypedGraph
 from gnnscope.paths.room import WORTH_CHECKING, require_room
 from gnnscope.paths.states import INTACT, Path, State, by_tail
 from gnnscope.paths.task import Task
 
-_CHECKED_ROWS = 4
-_DISAGREES = (
-    "the record disagrees with the model, so part of the model runs where it cannot be seen "
-    "(TorchScript, compiled code, or state that is kept between calls)"
+_DISAGREES = "the record disagrees with the model's own output on this graph"
+_NO_EDGES = (
+    "it computes something else when a relation has no edges, such as by `if edge_index.numel() == "
+    "0`. Remove that branch, or move it into a MessagePassing layer of one hop"
+)
+_BY_NUMBER = (
+    "node features leave torch, and what comes back depends on how the nodes are numbered, as it "
+    "does with edges that are not in the data"
 )
 
 
@@ -34,17 +38,13 @@ class Traced:
     def __init__(
         self, runner: ModelRunner, graph: TypedGraph, record: Record, rows: Tensor, memo: Memo
     ) -> None:
-        self.runner, self.graph, self.record, self.rows, self.memo = (
-            runner,
-            graph,
-            record,
-            rows,
-            memo,
-        )
-        self.depth = record.output.height
+        self.runner, self.graph, self.record = runner, graph, record
+        self.rows, self.memo = rows, memo
         self._calls = 0
-        plan = Plan(record, [(record.output, rows)])
+        plan = Plan(record.steps, [(record.output, rows)])
         self._output = plan.outputs[0]
+        # A degree has no height, but sees one hop.
+        self.depth = max(record.output.height, int(bool(self._output.view.branches)))
         if (needed := plan.working_bytes()) > WORTH_CHECKING:
             spare = require_room(needed, graph.device, "Cutting paths in this graph")
             memo.budget = min(memo.budget, memo.size + spare // 2)
@@ -54,6 +54,13 @@ class Traced:
 
     def sees(self, path: Path) -> bool:
         return self._output.view.sees(path)
+
+    def output(self, state: State) -> Tensor:
+        """For a check, which says nothing of the calls to come."""
+        found: dict[int, Tensor] = {}
+        with self.runner.running_layers(self.graph.data) as guard:
+            Replay(self.memo, guard).run(self._output, [state], found.__setitem__)
+        return found[0]
 
     def run(self, states: Sequence[State], emit: Callable[[int, Tensor], None]) -> None:
         order = by_tail(states)
@@ -71,64 +78,49 @@ class Tracer:
     def __init__(self, runner: ModelRunner, task: Task, memo: Memo) -> None:
         self._runner, self._task, self._memo = runner, task, memo
         self._recorder = Recorder(runner, task)
-        self._checked: set[Any] = set()
-        self._gives_labels = False  # a few labels could agree by chance
 
     def engine(self, graph: TypedGraph, rows: Tensor) -> Traced:
-        form = graph.form
-        if not any(known == form for known, _ in self._checked):
-            # This comes first, so that a model that is random is refused as such.
-            self._checked.add((form, self._check_on_sample(graph)))
         record = self._recorder.record(graph)
-        if (form, outline := _outline(record)) not in self._checked:
-            # The model takes another route on the sample than on this graph, or fails there.
-            self._check(sample_graph(graph, self._task, keep_nodes=True))
-            self._checked.add((form, outline))
         engine = Traced(self._runner, graph, record, rows, self._memo)
-        if record.needs_full_check or self._gives_labels:
-            if is_large(graph):
-                needed = forward_bytes(self._runner, graph, self._task)
-                why = "hard labels" if self._gives_labels else "HGTConv's relations out of order"
-                require_room(needed, graph.device, f"With {why}, a check against a full pass")
-            _compare(engine, self._task.scores(self._runner(graph.data), graph)[rows])
+        if record.why_check or record.left_torch:
+            self._check(engine, record.why_check or "features that leave torch")
+        if record.counts_edges_in and self._differs_without_edges(engine):
+            if self._recorder.call_as_a_whole(record.counts_edges_in, Untraceable(_NO_EDGES)):
+                return self.engine(graph, rows)
+            raise RefusalError(f"gnnscope cannot explain this model exactly: {_NO_EDGES}.")
         for note in record.notes:
             self._runner.tell(note)
         return engine
 
-    def _check_on_sample(self, graph: TypedGraph) -> Any:
+    def _differs_without_edges(self, engine: Traced) -> bool:
+        """Whether the model takes another branch there, with another result than the record's."""
+        runner, graph, usual, bare = self._runner, engine.graph, CodeRun(), CodeRun()
         try:
-            return self._check(sample_graph(graph, self._task))
-        except (Untraceable, ModelError):
-            return None
+            output = self._task.scores(runner(without_hops(graph), bare.watch), graph)
+        except Exception:  # it has no such branch, then
+            return False
+        cut = frozenset((relation,) for relation in graph.relations)
+        if close(output[engine.rows], engine.output(cut)):
+            return False
+        # Without a branch, the cause is a size or an out-degree that a cut leaves as it was.
+        runner(graph.data, usual.watch)
+        return usual.places != bare.places
 
-    def _check(self, sample: TypedGraph) -> Any:
+    def _check(self, engine: Traced, why: str) -> None:
+        """Hold the record against the model itself, on the real graph."""
+        runner, task, graph = self._runner, self._task, engine.graph
+        if is_large(graph):
+            needed = forward_bytes(runner, graph, task)
+            require_room(needed, graph.device, f"With {why}, a check against a full pass")
+        expected = task.scores(runner(graph.data), graph)[engine.rows]
         try:
-            output = self._runner(sample.data)
-        except (RefusalError, ModelError):
-            raise
-        except Exception as error:
-            raise Untraceable(f"the model fails on fewer edges ({error})") from error
-        expected = self._task.scores(output, sample)
-        record = self._recorder.record(sample, blind=True)
-        self._gives_labels = is_discrete(expected)
-        count = len(expected) if self._gives_labels else min(_CHECKED_ROWS, len(expected))
-        rows = torch.arange(count, device=sample.device)
-        _compare(Traced(self._runner, sample, record, rows, Memo(0)), expected[rows])
-        return _outline(record)
-
-
-def _compare(engine: Traced, expected: Tensor) -> None:
-    found: dict[int, Tensor] = {}
-    try:
-        engine.run([INTACT], found.__setitem__)
-    except (RuntimeError, IndexError) as error:
-        raise Untraceable(f"the record cannot be replayed ({error})") from error
-    if not close(expected, found[0]):
-        raise Untraceable(_DISAGREES)
-
-
-def _outline(record: Record) -> tuple[Any, ...]:
-    return tuple(
-        step.link.relations if isinstance(step, Hop) else step.name
-        for step in record.needed_for([record.output])
-    )
+            found = [engine.output(INTACT)]
+            if engine.record.left_torch:
+                data, places = renumbered(graph, task)
+                found.append(task.scores(runner(data), graph)[places[engine.rows]])
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise Untraceable(f"the record cannot be checked ({error})") from error
+        for output, fault in zip(found, (_DISAGREES, _BY_NUMBER), strict=False):
+            if not close(expected, output):
+                runner.check_repeatable(graph.data)
+                raise Untraceable(fault)

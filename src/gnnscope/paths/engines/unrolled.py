@@ -2,24 +2,32 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch_geometric.nn import HGTConv
 
-from gnnscope.errors import GnnscopeError
+from gnnscope.errors import GnnscopeError, RefusalError
 from gnnscope.memory import free_bytes
 from gnnscope.model import ModelRunner
-from gnnscope.model.runner import as_rows, as_scores, close, is_discrete
+from gnnscope.model.runner import Watch, as_rows, as_scores, is_discrete
+from gnnscope.model.tolerance import close
+from gnnscope.paths.engines.audit import Audit
 from gnnscope.paths.engines.chunks import Chunk, split
-from gnnscope.paths.engines.copies import Copies
+from gnnscope.paths.engines.copies import Copies, renumbered
 from gnnscope.paths.engines.footprint import forward_bytes, is_large, size_of
 from gnnscope.paths.engines.layers.hgt import OUT_OF_ORDER, is_out_of_order
-from gnnscope.paths.engines.probing import CannotUnroll, Reach, probe_reach
+from gnnscope.paths.engines.probing import (
+    MAX_PROBED_DEPTH,
+    CannotUnroll,
+    Reach,
+    edges_matter,
+    probe_reach,
+)
 from gnnscope.paths.engines.sample import sample_graph
 from gnnscope.paths.graph import TypedGraph
 from gnnscope.paths.room import require_room
@@ -41,6 +49,7 @@ class Unrolled:
     reach: Reach
     memory: int | None  # the size to aim for in one pass; None for what is free
     pass_bytes: float  # of a forward pass on the graph; 0 if it is too small to matter
+    intact: Tensor | None  # the whole output, on such a small graph
 
     @classmethod
     def checked(
@@ -54,19 +63,21 @@ class Unrolled:
     ) -> "Unrolled":
         """The engine, if copying nodes leaves this model's output alone. Raises `CannotUnroll`."""
 
-        def run(data: Any, within: AbstractContextManager[Any] | None = None) -> Tensor:
-            return _scores(runner, task, data, within)
-
-        large = is_large(graph)
-        if not large:  # first, since the model's own errors on the real graph say the most
-            _check_copying(runner, graph, task, rows)
+        run, large = partial(_scores, runner, task), is_large(graph)
+        # This comes first, since the model's own errors on the real graph say the most.
+        intact = None if large else _check_copying(runner, graph, task, rows)
         if graph.form not in reaches:
             sample = sample_graph(graph, task)
             # A few hard labels may all stay the same, where some of many would not.
             probed = graph if is_discrete(run(sample.data)) and not large else sample
             reaches[graph.form] = probe_reach(run, probed, task)
+        reach = reaches[graph.form]
+        # A model may go further on the real graph, as by a hop that only hubs take.
+        is_probed = not large and reach.depth <= MAX_PROBED_DEPTH
+        if is_probed and edges_matter(run, graph, task, reach.depth + 1):
+            reach = probe_reach(run, graph, task)
         pass_bytes = forward_bytes(run, graph, task) if large else 0
-        engine = cls(runner, graph, task, rows, reaches[graph.form], memory, pass_bytes)
+        engine = cls(runner, graph, task, rows, reach, memory, pass_bytes, intact)
         for piece, piece_rows in engine._pieces(_CHECK_COPIES) if large else ():
             _check_copying(runner, piece, task, piece_rows)
         return engine
@@ -87,8 +98,11 @@ class Unrolled:
             names = _copies_for(self.graph, self.task, state)
             outputs = []
             for graph, rows in self._pieces(_growth(self.graph, names)):
-                data = Copies(graph, state, names, _sources).data if state else graph.data
-                outputs.append(as_scores(self.task.pick(self.runner(data)))[rows])
+                copies = Copies(graph, state, names, _sources) if state else None
+                scores = as_scores(self.task.pick(self.runner((copies or graph).data)))
+                if copies and self.intact is not None and self.task.kind == "node":
+                    _check_intact_copy(copies.start(self.task.target, INTACT), scores, self.intact)
+                outputs.append(scores[rows])
             emit(position, torch.cat(outputs))
 
     def _pieces(self, growth: float) -> Iterator[tuple[TypedGraph, Tensor]]:
@@ -141,31 +155,47 @@ def _growth(graph: TypedGraph, names: dict[str, list[State]]) -> float:
     return (nodes + edges) / max(1, size_of(graph))
 
 
-def _check_copying(runner: ModelRunner, graph: TypedGraph, task: Task, rows: Tensor) -> None:
-    with _watching_hgt(runner):
-        intact = task.scores(runner(graph.data), graph)[rows]
-    as_rows(intact.reshape(len(rows), -1), len(rows), task.kind)
-    # Two copies feed each other, so that no edge stays inside a copy. A third, unlike them, only
-    # listens: it shifts every statistic over nodes, and every count of outgoing edges.
-    feeds = {"root": ["twin"], "twin": ["root"], "listener": ["root", "twin"]}
+def _check_copying(runner: ModelRunner, graph: TypedGraph, task: Task, rows: Tensor) -> Tensor:
+    """Returns the model's own output."""
+    intact = task.scores(runner(graph.data, partial(_watching_hgt, runner)), graph)
+    as_rows(intact[rows].reshape(len(rows), -1), len(rows), task.kind)
+    # The root hears another copy and sends nothing, which exposes self-edges and reverse messages.
+    # A third copy, unlike the others, shifts every statistic over nodes and every out-degree.
+    feeds = {"root": ["twin"], "twin": ["twin"], "listener": ["twin", "listener"]}
     copies = Copies(graph, "root", {t: list(feeds) for t in graph.counts}, lambda n, _: feeds[n])
     copies.change_features("listener", lambda x: 3 * x + 1)
-    scores, count = _scores(runner, task, copies.data), task.num_outputs(graph)
-    # The twin's rows would differ if the model took some of its edges from elsewhere.
-    has_twin = task.kind == "node" and len(scores) == 3 * count
-    if not close(intact, scores[rows]) or (has_twin and not close(intact, scores[rows + count])):
+    audit, count = Audit(), task.num_items(graph)
+    scores = _scores(runner, task, copies.data, audit.watch)
+    if audit.verdict is not None:
+        raise CannotUnroll(audit.verdict)
+    if not close(intact[:count], scores[:count]):
         runner.check_repeatable(graph.data)
         raise CannotUnroll(
             "copying nodes changes the model's output even with nothing cut. That happens with a "
             "statistic over all nodes (HANConv, graph-mode LayerNorm), self-edges in the data "
             "under a layer that adds its own (GATConv, GCNConv), a parameter for each node, or "
-            "messages sent against an edge's direction. Use per-node norms, drop the self-edges, "
-            "look embeddings up by `node_id`, and store reverse relations in the data"
+            "messages sent against an edge's direction"
+        )
+    data, places = renumbered(graph, task)
+    if not close(intact[:count], _scores(runner, task, data)[places[:count]]):
+        raise CannotUnroll(
+            "the model's output changes when the nodes are numbered otherwise, as it does with "
+            "edges that are not in the data, or with a parameter for each node"
+        )
+    return intact
+
+
+def _check_intact_copy(start: int | None, scores: Tensor, intact: Tensor) -> None:
+    """Each unrolled graph holds a copy with nothing cut, which checks the model at that size."""
+    if start and len(scores) > len(intact) and not close(intact, scores[start:][: len(intact)]):
+        raise RefusalError(
+            "The model computes something else on the larger graph that this cut needs, so the cut "
+            "would not be exact. Make the model independent of the graph's size."
         )
 
 
 @contextmanager
-def _watching_hgt(runner: ModelRunner) -> Iterator[None]:
+def _watching_hgt(runner: ModelRunner, _data: Any) -> Iterator[None]:
     def look(layer: Any, args: Any, kwargs: Any) -> None:
         edges = kwargs.get("edge_index_dict", args[1] if len(args) > 1 else {})
         if is_out_of_order(layer, edges):
@@ -177,11 +207,9 @@ def _watching_hgt(runner: ModelRunner) -> Iterator[None]:
         yield
 
 
-def _scores(
-    runner: ModelRunner, task: Task, data: Any, within: AbstractContextManager[Any] | None = None
-) -> Tensor:
+def _scores(runner: ModelRunner, task: Task, data: Any, watch: Watch | None = None) -> Tensor:
     try:
-        return as_scores(task.pick(runner(data, within)))
+        return as_scores(task.pick(runner(data, watch)))
     except GnnscopeError:
         raise
     except (RuntimeError, IndexError, ValueError, AssertionError) as error:

@@ -16,6 +16,7 @@ BUILT_IN: dict[type, Callable[..., Any]] = {
     nn.GATv2Conv: attention.gat_v2,
     nn.GCNConv: spectral.gcn,
     nn.GINConv: sums.gin,
+    nn.GPSConv: attention.gps,
     nn.GraphConv: sums.graph_conv,
     nn.HANConv: attention.han,
     nn.HGTConv: hgt.hgt,

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.nn.attention import PerformerAttention
+from torch_geometric.utils import to_dense_batch
 
 from gnnscope.paths.engines import dense
 from gnnscope.paths.engines.edges import Edges
@@ -23,7 +25,7 @@ def gat(
     size: Any = None,
     return_attention_weights: Any = None,
 ) -> Any:
-    pair = _gat_pair(trace, layer, x, edge_index, edge_attr)
+    pair = _gat_pair(trace, layer, x, edge_index, edge_attr, size)
     if pair is None or return_attention_weights:
         return NotImplemented
     lin_src, lin_dst = layer.lin or layer.lin_src, layer.lin or layer.lin_dst
@@ -102,6 +104,8 @@ def han(
     edge_index_dict: Mapping[Any, Tensor],
     return_semantic_attention_weights: bool = False,
 ) -> Any:
+    if reduction_of(layer) != "sum" or any(x.ndim != 2 for x in x_dict.values()):
+        return NotImplemented
     shape = -1, layer.heads, layer.out_channels // layer.heads
     h = {node_type: layer.proj[node_type](x).view(shape) for node_type, x in x_dict.items()}
     arriving: dict[str, list[tuple[Tensor, Tensor]]] = {node_type: [] for node_type in x_dict}
@@ -123,6 +127,29 @@ def han(
     return (outs, shares) if return_semantic_attention_weights else outs
 
 
+def gps(
+    trace: Trace, layer: Any, x: Tensor, edge_index: Any, batch: Any = None, **more: Any
+) -> Any:
+    """Its attention among all the nodes of a graph is a statistic, and no hop."""
+    if x.ndim != 2 or type(layer.attn) not in (torch.nn.MultiheadAttention, PerformerAttention):
+        return NotImplemented
+
+    def attend(x: Tensor, batch: Tensor | None = None) -> Tensor:
+        h, mask = to_dense_batch(x, batch)
+        if isinstance(layer.attn, PerformerAttention):
+            return layer.attn(h, mask=mask)[mask]
+        return layer.attn(h, h, h, key_padding_mask=~mask, need_weights=False)[0][mask]
+
+    def normed(norm: Any, h: Tensor) -> Tensor:
+        keywords = {"batch": batch} if layer.norm_with_batch else {}
+        return h if norm is None else norm(h, **keywords)
+
+    out = normed(layer.norm2, trace.statistic(attend, x, *[batch] * (batch is not None)) + x)
+    if layer.conv is not None:
+        out = out + normed(layer.norm1, layer.conv(x, edge_index, **more) + x)
+    return normed(layer.norm3, out + layer.mlp(out))
+
+
 def dot_product(sent: tuple[Tensor, ...], queries: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
     """Attention over `[nodes, heads, width]` tensors: the output, and its log-sum-exp."""
     (keys, values), pattern = sent, edges.by_heads(queries.shape[1])
@@ -140,14 +167,15 @@ def merge(outs: tuple[Tensor, ...], masses: tuple[Tensor, ...]) -> Tensor:
 
 
 def _gat_pair(
-    trace: Trace, layer: Any, x: Any, edge_index: Tensor, edge_attr: Any
+    trace: Trace, layer: Any, x: Any, edge_index: Tensor, edge_attr: Any, size: Any = None
 ) -> tuple[Tensor, Tensor] | None:
     link = trace.link(edge_index)
-    reads_edges = edge_attr is not None and layer.lin_edge is not None
+    # GATv2Conv rejects attributes that it has no weights for, and GATConv ignores them.
+    reads_edges = edge_attr is not None and (layer.lin_edge is not None or hasattr(layer, "att"))
     loops_across = layer.add_self_loops and link.sender != link.receiver
     if reduction_of(layer) != "sum" or reads_edges or loops_across:
         return None
-    return plain_pair(trace, x, edge_index)
+    return plain_pair(trace, x, edge_index, size)
 
 
 def _with_loops(trace: Trace, out: Tensor, own: Tensor, mass: Tensor, own_mass: Tensor) -> Tensor:

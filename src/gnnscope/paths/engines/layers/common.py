@@ -14,24 +14,38 @@ _REDUCTIONS = {aggr.SumAggregation: "sum", aggr.MeanAggregation: "mean", aggr.Ma
 
 
 def reduction_of(layer: Any) -> str | None:
-    return _REDUCTIONS.get(type(layer.aggr_module)) if layer.flow == "source_to_target" else None
+    reduction = _REDUCTIONS.get(type(layer.aggr_module))
+    # A sparse product goes by the name, and an edge list by the module.
+    names = reduction, str(layer.aggr_module), "add" if reduction == "sum" else None
+    return reduction if layer.aggr in names else None
 
 
-def plain_pair(trace: Trace, x: Any, edge_index: Any) -> tuple[Tensor, Tensor] | None:
-    """Senders and receivers, if both are matrices and the edges carry no weights of their own."""
+def matrix_pair(trace: Trace, x: Any, edge_index: Any) -> tuple[Tensor, Tensor] | None:
+    """Senders and receivers, if both are matrices."""
     link = trace.link(edge_index)
     pair = (x, x) if isinstance(x, Tensor) and link.sender == link.receiver else x
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         return None
     if not all(isinstance(t, Tensor) and t.ndim == 2 and t.is_floating_point() for t in pair):
         return None
-    if link.values is not None and (link.has_self_edges or bool((link.values != 1).any())):
-        return None
     return pair[0], pair[1]
 
 
-def is_constant(trace: Trace, tensor: Tensor | None) -> bool:
-    return id(tensor) not in trace.tape.live
+def plain_pair(
+    trace: Trace, x: Any, edge_index: Any, size: Any = None
+) -> tuple[Tensor, Tensor] | None:
+    """As `matrix_pair`, if the edges carry no weights of their own and `size` says nothing new."""
+    pair, values = matrix_pair(trace, x, edge_index), trace.link(edge_index).values
+    with trace.tape.pause():
+        if pair is None or (values is not None and (values.ndim > 1 or bool((values != 1).any()))):
+            return None
+        return pair if size is None or tuple(size) == tuple(map(len, pair)) else None
+
+
+def are_weights(trace: Trace, edge_weight: Tensor | None, edge_index: Tensor) -> bool:
+    """Whether these are no weights, or one for each edge that no cut can change."""
+    fits = edge_weight is None or edge_weight.shape == (len(trace.link(edge_index)),)
+    return fits and trace.tape.is_constant(edge_weight)
 
 
 def aggregate(

@@ -13,7 +13,7 @@ from torch_geometric.index import index2ptr
 from gnnscope.paths.engines import dense
 from gnnscope.paths.engines.edges import Edges
 from gnnscope.paths.engines.layers.attention import dot_product, merge
-from gnnscope.paths.engines.layers.common import EDGE_COST
+from gnnscope.paths.engines.layers.common import EDGE_COST, reduction_of
 from gnnscope.paths.engines.sparse import NO_SCORE
 from gnnscope.paths.engines.trace import Trace
 
@@ -27,11 +27,13 @@ OUT_OF_ORDER = (
 def hgt(
     trace: Trace, layer: Any, x_dict: Mapping[str, Tensor], edge_index_dict: Mapping[Any, Tensor]
 ) -> Any:
+    if reduction_of(layer) != "sum" or any(x.ndim != 2 for x in x_dict.values()):
+        return NotImplemented
     with trace.tape.pause():
         slots = _weight_slots(layer, x_dict, edge_index_dict)
     if is_out_of_order(layer, edge_index_dict):
         trace.notes.append(OUT_OF_ORDER)
-        trace.needs_full_check = True
+        trace.require_check("HGTConv's relations out of order")
     width, outs = layer.out_channels, {}
     for node_type in layer.kqv_lin.lins:
         if node_type not in x_dict or node_type not in layer.dst_node_types:

@@ -6,36 +6,46 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from gnnscope.paths.engines.edges import Edges
-from gnnscope.paths.engines.layers.common import aggregate, is_constant, plain_pair, reduction_of
+from gnnscope.paths.engines.layers.common import aggregate, are_weights, matrix_pair, reduction_of
 from gnnscope.paths.engines.trace import Trace, unchanged
 
 Spread = Callable[[Tensor], Tensor]  # one product with the adjacency
+Body = Callable[[Any, Tensor, Spread], Tensor]
+_ELEMENTWISE = (type(None), nn.Identity, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh)
 
 
-def _by_spreading(body: Callable[[Any, Tensor, Spread], Tensor]) -> Callable[..., Any]:
-    """The rule of a layer that calls `gcn_norm`, from what it does with the result."""
+def _by_spreading(*options: str) -> Callable[[Body], Callable[..., Any]]:
+    """The rule of a layer that calls `gcn_norm`, from what it does with the result.
 
-    @wraps(body)
-    def rule(trace: Trace, layer: Any, x: Any, edge_index: Tensor, edge_weight: Any = None) -> Any:
-        if not _is_plain(trace, layer, x, edge_index, edge_weight):
-            return NotImplemented
-        if getattr(layer, "normalize", True):
-            return body(layer, x, _normalised(trace, layer, x, edge_index, edge_weight))
-        summed = partial(aggregate, trace, edge_index=edge_index, reduction="sum")
-        return body(layer, x, partial(summed, edge_weight=edge_weight))
+    `options` names the attributes that the layer has to steer that call.
+    """
 
-    return rule
+    def decorate(body: Body) -> Callable[..., Any]:
+        @wraps(body)
+        def rule(trace: Trace, layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Any:
+            if not _is_plain(trace, layer, x, edge_index, edge_weight):
+                return NotImplemented
+            given, link = {name: getattr(layer, name) for name in options}, trace.link(edge_index)
+            weights = edge_weight if link.values is None else link.values
+            if given.pop("normalize", True):
+                return body(layer, x, _normalised(trace, x, edge_index, weights, **given))
+            summed = partial(aggregate, trace, edge_index=edge_index, reduction="sum")
+            return body(layer, x, partial(summed, edge_weight=weights))
+
+        return rule
+
+    return decorate
 
 
-@_by_spreading
+@_by_spreading("normalize", "add_self_loops", "improved")
 def gcn(layer: Any, x: Tensor, spread: Spread) -> Tensor:
     return _plus(spread(layer.lin(x)), layer.bias)
 
 
-@_by_spreading
+@_by_spreading("normalize", "add_self_loops")
 def appnp(layer: Any, x: Tensor, spread: Spread) -> Tensor:
     out, restart = x, layer.alpha * x
     for _ in range(layer.K):
@@ -43,7 +53,7 @@ def appnp(layer: Any, x: Tensor, spread: Spread) -> Tensor:
     return out
 
 
-@_by_spreading
+@_by_spreading("add_self_loops")
 def sg(layer: Any, x: Tensor, spread: Spread) -> Tensor:
     out = F.linear(x, layer.lin.weight)  # commutes with the hops, and is usually far narrower
     for _ in range(layer.K):
@@ -51,26 +61,29 @@ def sg(layer: Any, x: Tensor, spread: Spread) -> Tensor:
     return _plus(out, layer.lin.bias)
 
 
-@_by_spreading
+@_by_spreading("add_self_loops")
 def ssg(layer: Any, x: Tensor, spread: Spread) -> Tensor:
     own, *powers = _powers(F.linear(x, layer.lin.weight), spread, layer.K)
     share = (1 - layer.alpha) / max(1, layer.K)
     return _plus(sum((share * power for power in powers), layer.alpha * own), layer.lin.bias)
 
 
-@_by_spreading
+@_by_spreading("normalize")
 def tag(layer: Any, x: Tensor, spread: Spread) -> Tensor:
     return _mapped_sum(layer, _powers(x, spread, len(layer.lins) - 1))
 
 
-@_by_spreading
+@_by_spreading("add_self_loops")
 def mix_hop(layer: Any, x: Tensor, spread: Spread) -> Tensor:
     powers = _powers(x, spread, max(layer.powers))
     return _plus(torch.cat([layer.lins[p](powers[p]) for p in layer.powers], dim=-1), layer.bias)
 
 
-@_by_spreading
+@_by_spreading()
 def arma(layer: Any, x: Tensor, spread: Spread) -> Tensor:
+    if type(layer.act) not in _ELEMENTWISE:  # PyG applies it to all the stacks at once
+        return NotImplemented
+
     def stack(k: int) -> Tensor:
         out = x
         for t in range(layer.num_layers):
@@ -99,12 +112,14 @@ def cheb(
     if not (usual and _is_plain(trace, layer, x, edge_index, edge_weight)):
         return NotImplemented
     link = trace.link(edge_index)
-    weights = x.new_ones(len(link)) if edge_weight is None else edge_weight.view(-1)
-    weights = weights.masked_fill(link.is_self_edge, 0)
-    if bool((weights < 0).any()):  # which would move PyG's estimate of lambda_max from 2
-        return NotImplemented
-    scale = _inverse_root(x.new_zeros(len(x)).index_add(0, link.src, weights))[:, 0]
-    weights = -scale[link.src] * weights * scale[link.dst]
+    with trace.tape.pause():
+        weights = x.new_ones(len(link)) if edge_weight is None else edge_weight
+        weights = weights.masked_fill(link.is_self_edge, 0)
+        # A negative weight would move PyG's estimate of lambda_max from 2.
+        if link.values is not None or bool((weights < 0).any()):
+            return NotImplemented
+        scale = _inverse_root(x.new_zeros(len(x)).index_add(0, link.src, weights))[:, 0]
+        weights = -scale[link.src] * weights * scale[link.dst]
     kept, terms = trace.without_self_edges(edge_index), [x]
     for k in range(1, len(layer.lins)):
         moved = aggregate(trace, terms[-1], kept, "sum", None, weights)
@@ -113,29 +128,37 @@ def cheb(
 
 
 def _is_plain(trace: Trace, layer: Any, x: Any, edge_index: Tensor, edge_weight: Any) -> bool:
-    usable = isinstance(x, Tensor) and plain_pair(trace, x, edge_index) is not None
-    if not usable or reduction_of(layer) != "sum" or not is_constant(trace, edge_weight):
+    values = trace.link(edge_index).values
+    if values is not None and (values.ndim > 1 or edge_index.layout == torch.sparse_csc):
         return False
-    is_weighted = edge_weight is not None or getattr(layer, "improved", False)
-    return edge_index.layout == torch.strided or not is_weighted
+    usable = isinstance(x, Tensor) and matrix_pair(trace, x, edge_index) is not None
+    return usable and reduction_of(layer) == "sum" and are_weights(trace, edge_weight, edge_index)
 
 
 def _normalised(
-    trace: Trace, layer: Any, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None
+    trace: Trace,
+    x: Tensor,
+    edge_index: Tensor,
+    edge_weight: Tensor | None,
+    add_self_loops: bool = False,
+    improved: bool = False,
 ) -> Spread:
     """A sender keeps its intact degree. A receiver's degree counts the edges that are left."""
-    link, adds_loops = trace.link(edge_index), getattr(layer, "add_self_loops", False)
-    weights = x.new_ones(len(link)) if edge_weight is None else edge_weight.view(-1)
-    # PyG applies `improved` only to weighted edges.
-    fill = 2.0 if getattr(layer, "improved", False) and edge_weight is not None else 1.0
-    loops = x.new_full((len(x),), fill * adds_loops)
-    if adds_loops:
-        # A self-edge takes the place of the layer's own loop, and like it is no hop.
-        loops[link.dst[link.is_self_edge]] = weights[link.is_self_edge]
-        edge_index = trace.without_self_edges(edge_index)
-    kept = trace.link(edge_index)
-    degrees = loops.index_add(0, kept.dst, weights if kept.ids is None else weights[kept.ids])
-    sender_scale = _inverse_root(degrees)
+    link = trace.link(edge_index)
+    with trace.tape.pause():
+        weights = x.new_ones(len(link)) if edge_weight is None else edge_weight.clone()
+        # PyG applies `improved` only to weighted edges.
+        fill = 2.0 if improved and edge_weight is not None else 1.0
+        loops = x.new_full((len(x),), fill * add_self_loops)
+        kept = link.without_self_edges if add_self_loops else link.without_stays
+        own = link.is_self_edge if add_self_loops else link.stays
+        if own is not None and link.values is None:  # a self-edge takes the place of the loop
+            loops[link.dst[own]] = weights[own]
+        elif own is not None:  # in a sparse matrix, the two add up
+            loops.index_add_(0, link.dst[own], weights[own])
+        edge_index = trace.tape.name_link(edge_index.detach(), kept)
+        degrees = loops.index_add(0, kept.dst, weights if kept.ids is None else weights[kept.ids])
+        sender_scale = _inverse_root(degrees)
 
     def spread(sent: Tensor, own: tuple[Tensor, Tensor], edges: Edges) -> Tensor:
         (mine, loop), arriving = own, edges.take(weights)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gnnscope.paths.engines.layers.common import (
     aggregate,
-    is_constant,
+    are_weights,
     plain_pair,
     reduction_of,
 )
@@ -16,7 +16,7 @@ from gnnscope.paths.engines.trace import Trace
 
 
 def sage(trace: Trace, layer: Any, x: Any, edge_index: Tensor, size: Any = None) -> Any:
-    pair, reduction = plain_pair(trace, x, edge_index), reduction_of(layer)
+    pair, reduction = plain_pair(trace, x, edge_index, size), reduction_of(layer)
     if pair is None or reduction is None:
         return NotImplemented
     senders = layer.lin(pair[0]).relu() if layer.project else pair[0]
@@ -31,8 +31,8 @@ def sage(trace: Trace, layer: Any, x: Any, edge_index: Tensor, size: Any = None)
 def graph_conv(
     trace: Trace, layer: Any, x: Any, edge_index: Tensor, edge_weight: Any = None, size: Any = None
 ) -> Any:
-    pair, reduction = plain_pair(trace, x, edge_index), reduction_of(layer)
-    if pair is None or reduction is None or not is_constant(trace, edge_weight):
+    pair, reduction = plain_pair(trace, x, edge_index, size), reduction_of(layer)
+    if pair is None or reduction is None or not are_weights(trace, edge_weight, edge_index):
         return NotImplemented
     if edge_weight is not None and (reduction == "max" or edge_index.layout != torch.strided):
         return NotImplemented
@@ -41,7 +41,7 @@ def graph_conv(
 
 
 def gin(trace: Trace, layer: Any, x: Any, edge_index: Tensor, size: Any = None) -> Any:
-    pair, reduction = plain_pair(trace, x, edge_index), reduction_of(layer)
+    pair, reduction = plain_pair(trace, x, edge_index, size), reduction_of(layer)
     if pair is None or reduction is None:
         return NotImplemented
     gathered = aggregate(trace, pair[0], edge_index, reduction)

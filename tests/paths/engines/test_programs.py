@@ -1,0 +1,20 @@
+"""Random hand-written models equal their trees of messages, or are refused."""
+
+from collections import Counter
+
+import pytest
+
+from tests.paths.engines.programs import check
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*[Ss]parse")
+
+
+def test_random_models_are_exact_and_nearly_all_traced():
+    outcomes = Counter(check(seed).partition(":")[0] for seed in range(120))
+    assert outcomes["hidden edges"] > 10
+    assert outcomes["traced"] > 10 * outcomes["refused"]
+
+
+def test_the_unrolled_engine_refuses_what_it_would_get_wrong():
+    outcomes = Counter(check(seed, "unrolled").partition(":")[0] for seed in range(120, 170))
+    assert min(outcomes["unrolled"], outcomes["refused"]) > 10
