@@ -162,7 +162,9 @@ def _are_ids(scores: Tensor) -> bool:
     if not scores.is_floating_point():
         return True
     is_whole = scores.shape[1] > 2 and bool(((scores >= 0) & (scores == scores.round())).all())
-    return is_whole and bool(scores.sort(dim=1).values.diff(dim=1).all())  # none twice in a row
+    if not is_whole or len(scores.unique()) <= scores.shape[1]:
+        return False
+    return bool(scores.sort(dim=1).values.diff(dim=1).all())  # none twice in a row
 
 
 def _in_unit_range(scores: Tensor) -> bool:

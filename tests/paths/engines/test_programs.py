@@ -15,6 +15,11 @@ def test_random_models_are_exact_and_nearly_all_traced():
     assert outcomes["traced"] > 10 * outcomes["refused"]
 
 
+@pytest.mark.parametrize("seed", [488, 623, 805])
+def test_one_nodes_row_is_no_statistic_wherever_a_shuffle_puts_it(seed):
+    assert check(seed) == "hidden edges"
+
+
 def test_the_unrolled_engine_refuses_what_it_would_get_wrong():
     outcomes = Counter(check(seed, "unrolled").partition(":")[0] for seed in range(120, 170))
     assert min(outcomes["unrolled"], outcomes["refused"]) > 10

@@ -81,7 +81,12 @@ def renumbered(graph: TypedGraph, task: Task) -> tuple[Any, Tensor]:
         # A batch's graphs stay together, and its seed nodes stay in front.
         groups = store.get("batch", torch.arange(count) >= store.get("batch_size", 0)).long().cpu()
         shuffle = torch.randperm(count, generator=generator)
-        orders[node_type] = shuffle[groups[shuffle].argsort(stable=True)].to(graph.device)
+        cycles = shuffle[groups[shuffle].argsort(stable=True)].split(
+            groups.bincount().tolist() or [0]
+        )
+        # Each group turns by one place, so that no node keeps its number by chance.
+        shuffle[torch.cat(cycles)] = torch.cat([cycle.roll(1) for cycle in cycles])
+        orders[node_type] = shuffle.to(graph.device)
     places = {node_type: order.argsort() for node_type, order in orders.items()}
 
     def wire(link: Link) -> tuple[Tensor, Tensor, Tensor]:

@@ -41,7 +41,7 @@ class Trial:
             for x, axis in zip(self._operands, known, strict=True)
         ]
         for axes in dict.fromkeys([tuple(known), tuple(guessed)]):
-            if (found := self._try_subset(axes, size)) is not None:
+            if (found := self._try_halves(axes, size)) is not None:
                 return axes, found
         return None
 
@@ -66,28 +66,21 @@ class Trial:
         first, second = self._run(self._operands), self._run([shuffled(*pair) for pair in pairs])
         return [axes_of(*pair) for pair in zip(first or (), second or (), strict=False)]
 
-    def _try_subset(self, axes: Sequence[int | None], size: int) -> list[int] | None:
-        operands = self._operands
+    def _try_halves(self, axes: Sequence[int | None], size: int) -> list[int] | None:
+        pairs = list(zip(self._operands, axes, strict=True))
         if size < _FEWEST_ROWS:
-            operands = [self._grown(x, axis) for x, axis in zip(operands, axes, strict=True)]
-        count = max(size, _FEWEST_ROWS)
-        subset = self._order(count)[: count // 2]
-        some = [
-            x if a is None else _rows(x, a, subset) for x, a in zip(operands, axes, strict=True)
-        ]
-        if not (parts := self._run(some)) or not (wholes := self._run(operands)):
+            pairs = [(self._grown(x, axis), axis) for x, axis in pairs]
+        count, found = max(size, _FEWEST_ROWS), []
+        if not (wholes := self._run([x for x, _ in pairs])):
             return None
-        found = []
-        for whole, part in zip(wholes, parts, strict=False):
-            differing = [
-                n for n, size in enumerate(whole.shape) if part.shape[n : n + 1] != (size,)
+        for half in self._order(count).chunk(2):
+            parts = self._run([x if axis is None else _rows(x, axis, half) for x, axis in pairs])
+            found = [
+                _axis_of(half, count, *pair) for pair in zip(wholes, parts or (), strict=False)
             ]
-            if len(differing) != 1 or whole.shape[differing[0]] != count:
+            if len(found) != len(wholes) or -1 in found:
                 return None
-            if not close(_rows(whole, differing[0], subset), part):
-                return None
-            found += differing
-        return found if len(wholes) == len(parts) else None
+        return found
 
     def _run(self, operands: Sequence[Tensor]) -> list[Tensor] | None:
         try:
@@ -98,8 +91,9 @@ class Trial:
         return [x.to_dense() for x in tensors_in(list(items))]
 
     def _order(self, size: int) -> Tensor:
-        order = torch.randperm(size, generator=self._generator)
-        return order.roll(1) if torch.equal(order, torch.arange(size)) else order
+        """A shuffle that is one cycle, so that no node, and no set of nodes, keeps its place."""
+        cycle = torch.randperm(size, generator=self._generator)
+        return torch.empty_like(cycle).index_copy_(0, cycle, cycle.roll(1))
 
     def _noise(self, like: Tensor) -> Tensor:
         if like.is_floating_point() and like.layout == torch.strided:
@@ -115,6 +109,13 @@ class Trial:
         if x.is_floating_point() or x.shape[axis] == 0:
             return self._noise(x.new_zeros(*x.shape[:axis], _FEWEST_ROWS, *x.shape[axis + 1 :]))
         return _rows(x, axis, torch.arange(_FEWEST_ROWS) % x.shape[axis])
+
+
+def _axis_of(rows: Tensor, count: int, whole: Tensor, part: Tensor) -> int:
+    """The axis along which `part` is these rows of the `count` in `whole`, or -1."""
+    axes = [n for n, size in enumerate(whole.shape) if part.shape[n : n + 1] != (size,)]
+    is_one = len(axes) == 1 and whole.shape[axes[0]] == count
+    return axes[0] if is_one and close(_rows(whole, axes[0], rows), part) else -1
 
 
 def _rows(x: Tensor, axis: int, rows: Tensor) -> Tensor:
