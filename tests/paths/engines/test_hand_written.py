@@ -325,16 +325,6 @@ def test_a_rule_declines_a_layer_whose_parts_were_replaced(part):
     assert_engines_agree(strong(model), zoo.plain_graph())
 
 
-def test_only_a_layer_without_a_rule_costs_a_pass_of_the_model():
-    def real_passes(layer):
-        model, real = strong(zoo.Chain(lambda: layer(W, W))), []
-        model.register_forward_hook(lambda _, inputs, out: real.append(any(out.stride())))
-        gs.PathExplainer(model, zoo.plain_graph()).rank()
-        return sum(real)
-
-    assert (real_passes(gnn.SAGEConv), real_passes(gnn.ResGatedGraphConv)) == (0, 1)
-
-
 def test_torchs_checks_of_sparse_tensors_may_be_on():
     data, model = zoo.plain_graph(nodes=300, edges=4000), strong(gnn.TransformerConv(W, 3, heads=2))
     with torch.sparse.check_sparse_tensor_invariants():

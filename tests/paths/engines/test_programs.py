@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from gnnscope.paths.engines import blocks
 from tests.paths.engines.programs import check
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[Ss]parse")
@@ -18,6 +19,11 @@ def test_random_models_are_exact_and_nearly_all_traced():
 @pytest.mark.parametrize("seed", [488, 623, 805])
 def test_one_nodes_row_is_no_statistic_wherever_a_shuffle_puts_it(seed):
     assert check(seed) == "hidden edges"
+
+
+def test_hand_written_hops_may_run_in_blocks(monkeypatch):
+    monkeypatch.setitem(blocks.BLOCK_VALUES, "cpu", 40)
+    assert Counter(map(check, range(200, 240)))["traced"] > 25
 
 
 def test_the_unrolled_engine_refuses_what_it_would_get_wrong():

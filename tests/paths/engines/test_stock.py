@@ -129,6 +129,18 @@ def test_the_rest_is_refused_even_beside_a_plain_layer(name):
         gs.PathExplainer(model, graph())
 
 
+RULED = """FastRGCNConv GATConv GATv2Conv GCNConv GINConv GPSConv HANConv HGTConv HeteroConv RGCNConv
+SAGEConv""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("name", [*RULED, "CGConv"])
+def test_only_a_layer_without_a_rule_costs_a_pass_of_the_model(name):
+    model, is_real = Steps((stock.ONE_HOP | stock.WHOLE)[name]), []
+    model.register_forward_hook(lambda _, inputs, out: is_real.append(any(out.stride())))
+    gs.PathExplainer(model, graph()).rank()
+    assert sum(is_real) == (name not in RULED)
+
+
 def test_the_sweep_and_the_manual_leave_nothing_out():
     tables = stock.ONE_HOP, stock.NORMS, stock.WHOLE, stock.SEVERAL_HOPS, stock.REFUSED
     swept = {name.partition("-")[0] for table in tables for name in table}

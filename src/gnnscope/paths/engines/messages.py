@@ -81,7 +81,7 @@ def record_hop(
         senders=len(senders),
         sender_count=trace.graph.counts[link.sender],
         blanks=(message.new_zeros(1),) * len(senders),
-        prepare=unchanged if program.holds_no_wide_rows else None,
+        prepare=unchanged,
         message=root,
     )
     hop.layer = max(1, trace.layer, hop.height)
@@ -107,6 +107,8 @@ class _Program:
         self.holds_no_wide_rows = False
         self._instructions: list[Instruction] = []
         self._done: dict[tuple[Step, int | None, int], int] = {}
+        self._reads: list[list[int]] = [[]]  # of each instruction that is being translated
+        self._last_reader: dict[int, int] = {}
         self._arrangements: list[Any] = []  # keeps alive those whose ids are keys
         self._sent: dict[int, int] = {}  # the input that each plain gather of senders reads
 
@@ -116,12 +118,15 @@ class _Program:
         """A function of the inputs, the edges, and the reduction to apply."""
         if len(self._link) == 0:
             return None
-        instructions = self._instructions
+        instructions, last_reader = self._instructions, self._last_reader
 
         def run(inputs: Inputs, edges: Edges, skipped: int | None = None) -> list[Tensor]:
             values: list[Any] = []
             for place, instruction in enumerate(instructions):
                 values.append(None if place == skipped else instruction(values, inputs, edges))
+                # Each value has a row for each edge, so it is freed as soon as it can be.
+                for dead in (n for n, reader in last_reader.items() if reader == place):
+                    values[dead] = None
             return values
 
         if factors is not None:  # a weighted sum of senders needs no row for each edge
@@ -149,11 +154,14 @@ class _Program:
             if step.fault is not None:
                 raise step.fault
             self._arrangements.append(rows)
+            self._reads.append([])
             sent, instruction = self._translate(step, axis, rows, used)
             self._done[key] = len(self._instructions)
+            self._last_reader.update(dict.fromkeys(self._reads.pop(), self._done[key]))
             self._instructions.append(instruction)
             if sent is not None:
                 self._sent[self._done[key]] = sent
+        self._reads[-1].append(self._done[key])
         return self._done[key]
 
     def _translate(

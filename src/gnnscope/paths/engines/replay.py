@@ -185,6 +185,8 @@ def _cross(hop: Hop, senders: list[Tensor], receivers: list[Tensor], edges: Edge
     limit = block_values(edges.src.device)
     # Only a function of gnnscope's own is known to hold no row of features for each edge.
     edges_at_once = limit // 4 if hop.prepare else 4 * limit // max(width, row_width(senders))
+    if hop.inner_bytes:  # the widest row that it makes for each edge
+        edges_at_once = 2 * limit // hop.inner_bytes
     blocks = edges.blocks(max(1, limit // width), max(1, edges_at_once))
     if not blocks or (hop.prepare and len(edges) == 0):
         return function(sent, receivers, edges)
