@@ -21,6 +21,7 @@ from gnnscope.paths.engines.origins import Untraceable
 from gnnscope.paths.engines.probing import MAX_PROBED_DEPTH, CannotUnroll, Reach
 from gnnscope.paths.engines.traced import Traced, Tracer
 from gnnscope.paths.engines.unrolled import Unrolled
+from gnnscope.paths.graph import TypedGraph
 from gnnscope.paths.pairs import count_pairs
 from gnnscope.paths.scoring import Scorer
 from gnnscope.paths.states import INTACT, Path, State
@@ -68,9 +69,7 @@ class PartMaker:
         self._memo = Memo(
             default_memory(self.runner.device) if setup.memory is None else setup.memory
         )
-        self._tracer = (
-            None if setup.engine == "unrolled" else Tracer(self.runner, setup.task, self._memo)
-        )
+        self._tracer = Tracer(self.runner, setup.task, self._memo)
         self._reaches: dict[Any, Reach] = {}
 
     def make(self, piece: Slice) -> "Part":
@@ -81,31 +80,39 @@ class PartMaker:
         self._memo.clear()
 
     def _engine(self, piece: Slice) -> Traced | Unrolled:
-        setup, graph = self.setup, piece.graph
-        if self._tracer is not None:
+        graph, rows, asked = piece.graph, piece.rows, self.setup.engine
+        if asked != "unrolled" and self.reason is None:
             try:
-                return self._tracer.engine(graph, piece.rows)
+                return self._tracer.engine(graph, rows)
             except Untraceable as error:
-                if setup.engine == "traced":
-                    raise RefusalError(
-                        f"The model cannot be traced: {error}. Try engine='auto', or give the "
-                        "layer a rule with gnnscope.register_rule."
-                    ) from error
-                self._tracer, self.reason = None, str(error)
+                if asked == "traced":
+                    advice = self._advice(self._unroll, piece)
+                    raise RefusalError(f"The model cannot be traced: {error}.{advice}") from error
+                self.reason = str(error)
         try:
-            engine = Unrolled.checked(
-                self.runner, graph, setup.task, piece.rows, setup.memory, self._reaches
-            )
+            engine = self._unroll(graph, rows)
         except CannotUnroll as error:
             tried = f"It cannot be traced: {self.reason}. " if self.reason else ""
-            advice = "" if self.reason else " Or try engine='auto', which traces the model."
+            advice = "" if self.reason else self._advice(self._tracer.engine, piece)
             raise RefusalError(
                 f"gnnscope cannot explain this model exactly. {tried}It cannot be unrolled: "
                 f"{error}.{advice}"
             ) from error
-        if engine.depth > MAX_PROBED_DEPTH and setup.depth is None:
+        if engine.depth > MAX_PROBED_DEPTH and self.setup.depth is None:
             raise RefusalError(f"The model sees more than {MAX_PROBED_DEPTH} hops. Pass depth=.")
         return engine
+
+    def _unroll(self, graph: TypedGraph, rows: Tensor) -> Unrolled:
+        task, memory = self.setup.task, self.setup.memory
+        return Unrolled.checked(self.runner, graph, task, rows, memory, self._reaches)
+
+    def _advice(self, other_engine: Callable[..., Any], piece: Slice) -> str:
+        """The other engine is a remedy only if it accepts the model."""
+        try:
+            other_engine(piece.graph, piece.rows)
+        except (Untraceable, CannotUnroll, RefusalError):
+            return ""
+        return " With engine='auto', the model is explained."
 
 
 class Part:

@@ -254,6 +254,18 @@ def test_a_layer_that_cannot_be_followed_is_checked_as_a_whole():
     assert_cut_alike(*(gs.PathExplainer(model, data, index=[2, 5]) for model in models))
 
 
+@pytest.mark.parametrize("make", [nn.LSTM, nn.GRU, nn.RNN])
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_an_rnn_over_each_nodes_own_steps(make, batch_first):
+    def forward(model, data):
+        steps = torch.stack([data.x, model.sage(data.x, data.edge_index)], int(batch_first))
+        out, state = model.rnn(steps)
+        return model.sage(out.sum(int(batch_first)) + state[0].view(-1, W), data.edge_index)
+
+    model = Written(forward, sage=gnn.SAGEConv(W, W), rnn=make(W, W, batch_first=batch_first))
+    assert_engines_agree(model, zoo.plain_graph(nodes=W, edges=12), index=[1])
+
+
 def test_a_scripted_module_is_one_step():
     def forward(model, data):
         h = model.head(model.convs[0](data.x, data.edge_index))

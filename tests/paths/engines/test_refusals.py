@@ -203,3 +203,11 @@ def test_a_branch_for_a_relation_without_edges_is_refused_or_run():
         gs.PathExplainer(inline, DATA)
     ex = gs.PathExplainer(strong(zoo.Chain(lambda: Skipping(W, W), 2)), DATA)
     assert_same(ex.exclude("node-node"), DATA.x.tanh().tanh())
+
+
+def test_another_engine_is_advised_only_where_it_works():
+    stock, hidden = (around(middle, "hidden") for middle in (lambda h, d: h, CASES["own edges"][0]))
+    for model, engine in ((stock, "unrolled"), (hidden, "unrolled"), (hidden, "traced")):
+        with pytest.raises(gs.RefusalError) as caught:
+            gs.PathExplainer(model, DATA, engine=engine)
+        assert ("engine='auto'" in str(caught.value)) == (model is stock)

@@ -108,6 +108,17 @@ def test_each_part_of_pyg_is_cut_exactly(name):
             assert_same(ex.exclude(as_paths(cut)), expected[rows], 1e-7)
 
 
+@pytest.mark.parametrize("name", ["GATConv-edges", "PointNetConv", "SuperGATConv"])
+def test_self_edges_that_a_layer_replaces_change_nothing(name):
+    data, looped, model = graph(), graph(), Steps(*[stock.ONE_HOP[name]] * 2)
+    looped.edge_index = torch.cat([data.edge_index, torch.tensor([[2, 7], [2, 7]])], dim=1)
+    for attribute in EDGE_ATTRIBUTES:
+        looped[attribute] = torch.cat([data[attribute], data[attribute][:2]])
+    ex = gs.PathExplainer(model, looped, index=[7, 2])
+    for cut in CUTS:
+        assert_same(ex.exclude(as_paths(cut)), by_routes(model, data, cut)[[7, 2]])
+
+
 def as_paths(cut):
     return [tuple(("node", str(relation), "node") for relation in path) for path in cut]
 

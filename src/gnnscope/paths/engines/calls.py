@@ -39,6 +39,11 @@ _FROM_EDGES = (
     "computes something from the edges that is neither a hop nor a degree. Count edges with "
     "degree() or scatter(), and send messages by a gather and a scatter"
 )
+_CONTROL_FLOW = (
+    "the model's control flow depends on computed values. Drop that test while explaining, or "
+    "write it with torch.where"
+)
+_STAY_IN_TORCH = "Write that step with torch's own operations"
 UNSEEN = (
     "part of the model runs where it cannot be seen, in TorchScript or compiled code. Pass that "
     "part as plain Python"
@@ -123,12 +128,12 @@ class CallRecorder(TorchFunctionMode):
             if name in _SHAPE_FROM_VALUES or (name == "where" and len(call.args) == 1):
                 raise tape.refuse(f"a tensor's shape depends on computed values (in `{name}`)")
             if name == "__bool__":
-                raise tape.refuse("the model's control flow depends on computed values")
+                raise tape.refuse(_CONTROL_FLOW)
             if _gives_number(call):
-                raise tape.refuse(f"computed values leave torch (in `{name}`)")
+                raise tape.refuse(f"computed values leave torch (in `{name}`). {_STAY_IN_TORCH}")
         elif _gives_number(call):
             if first.ends is not None or (first.from_edges and name in _TO_ARRAY):
-                raise tape.refuse(f"the edges leave torch (in `{name}`)")
+                raise tape.refuse(f"the edges leave torch (in `{name}`). {_STAY_IN_TORCH}")
             if name in _TO_ARRAY and (fault := first.fault or first.doubt):
                 raise tape.refuse(fault)
             self._trace.left_torch |= first.has_rows and name in _TO_ARRAY

@@ -22,7 +22,10 @@ from gnnscope.paths.engines.steps import Step
 from gnnscope.paths.engines.trace import Trace
 from gnnscope.paths.engines.trial import Trial
 
-MIXES = "moves values between nodes, and is neither a hop nor a statistic over all nodes"
+MIXES = (
+    "moves values between nodes, and is neither a hop nor a statistic over all nodes. Store the "
+    "pairs of nodes that it joins as edges in the data, and send messages along those"
+)
 BY_MATRIX = (
     "multiplies by a matrix over pairs of nodes. Pass those edges as data.edge_index or as a "
     "sparse data.adj_t, and use them from there"
@@ -41,7 +44,7 @@ def on_rows(trace: Trace, call: Call, may_branch: bool = False) -> Any:
         if rows is not None and _lines_up(call, rows.operand_axes):
             result = _origin_by_rows(trace, call, rows.operand_axes, size)
             return call.emit(
-                lambda _, out: replace(result, axis=rows.result_axis(out)),
+                lambda place, out: replace(result, axis=rows.result_axis(place, out)),
                 rows.operand_axes,
                 rows.function,
             )
@@ -51,7 +54,7 @@ def on_rows(trace: Trace, call: Call, may_branch: bool = False) -> Any:
     if origin.slots is not None:
         pairs = zip(own_axes, call.operands, strict=True)
         own_axes = [axes or _padding_axes(x, origin.slots) for axes, x in pairs]
-    trial = Trial(call.pure(), call.operands, own_axes)
+    trial = Trial(call.pure() if _checks_shapes(call) else None, call.operands, own_axes)
     if not is_pairs and (found := trial.row_axes(size)) and _lines_up(call, found[0]):
         result = _origin_by_rows(trace, call, found[0], size)
         axes = None if may_branch and not result.on_edges else found[0]
@@ -70,6 +73,12 @@ def pooled(trace: Trace, call: Call, result: Tensor) -> Origin:
     could_pass = any(size > 1 and size in trace.graph.counts.values() for size in result.shape)
     doubt = call.problem(MIXES) if could_pass and result.ndim > 1 else None
     return replace(merged(call.origins), doubt=doubt, from_edges=False)
+
+
+def _checks_shapes(call: Call) -> bool:
+    """Some kernels trust their arguments, and on other rows would read past their memory."""
+    is_extension = isinstance(call.func, torch._ops.OpOverloadPacket | torch._ops.OpOverload)
+    return not (is_extension or "segment" in call.name or call.name in rowwise.RECURRENT)
 
 
 def _row_axes(x: Tensor, origin: Origin, size: int) -> tuple[int, ...]:

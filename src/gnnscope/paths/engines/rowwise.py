@@ -40,6 +40,7 @@ JOINS = _functions("cat concat concatenate")
 SPLITS = _functions("chunk split tensor_split")
 RESHAPES = _functions("view reshape flatten unflatten squeeze unsqueeze")
 SUMS = _functions("sum mean")
+RECURRENT = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})
 _EXPANSIONS = _functions("expand broadcast_to")
 _TRANSPOSES = frozenset({"t", "T", "mT", "transpose", "swapaxes", "permute", "movedim"})
 
@@ -49,7 +50,7 @@ class Rows:
     """How a call's operands line up with the rows of its result."""
 
     operand_axes: tuple[int | None, ...]
-    result_axis: Callable[[Tensor], int]  # from the result
+    result_axis: Callable[[int, Tensor], int]  # from the result's place, and its form
     function: Callable[..., Any] | None = None  # in place of a call that names the number of rows
 
 
@@ -64,21 +65,23 @@ def find_rows(call: Call, lead: Tensor, axis: int) -> Rows | None:
             return None
         if func is torch.stack:
             moved = axis + (dim % (lead.ndim + 1) <= axis)
-            return Rows((axis,) * len(operands), lambda _: moved)
-        return Rows((axis,) * len(operands), lambda _: axis) if dim % lead.ndim != axis else None
+            return Rows((axis,) * len(operands), lambda *_: moved)
+        return Rows((axis,) * len(operands), lambda *_: axis) if dim % lead.ndim != axis else None
+    if call.name in RECURRENT:
+        return _recurrent(call)
     if len(operands) == 2 and lead is not args[0] and func is Tensor.__getitem__:
         is_lookup = lead is args[1] and lead.dtype == torch.long
-        return Rows((None, axis), lambda _: axis) if is_lookup else None
+        return Rows((None, axis), lambda *_: axis) if is_lookup else None
     if not args or lead is not args[0]:
         return None
     alone = (axis, *[None] * (len(operands) - 1))
     if (dims := reduced_dims(call)) is not None:
         dropped = sum(dim < axis for dim in dims)
-        kept = Rows(alone, lambda result: axis - dropped * (result.ndim < lead.ndim))
+        kept = Rows(alone, lambda _, result: axis - dropped * (result.ndim < lead.ndim))
         return None if axis in dims else kept
     if len(operands) == 1 and (rearranged := _rearranged(call, lead, axis)) is not None:
         return rearranged
-    return Rows(alone, lambda _: axis) if _keeps_rows(call, lead, axis) else None
+    return Rows(alone, lambda *_: axis) if _keeps_rows(call, lead, axis) else None
 
 
 def reduced_dims(call: Call) -> list[int] | None:
@@ -131,7 +134,7 @@ def _rearranged(call: Call, x: Tensor, axis: int) -> Rows | None:
     if call.name in _TRANSPOSES:
         marked = torch.empty([2 + (n == axis) for n in range(x.ndim)], device="meta")
         moved = func(marked, *call.args[1:], **call.kwargs).shape.index(3)
-        return Rows((axis,), lambda _: moved)
+        return Rows((axis,), lambda *_: moved)
     if func is Tensor.__getitem__:
         parts = key_by_axis(call.args[1], x.ndim)
         place = place_in_key(parts, axis)
@@ -139,7 +142,7 @@ def _rearranged(call: Call, x: Tensor, axis: int) -> Rows | None:
             return None
         key = (*parts[:place], slice(None), *parts[place + 1 :])
         moved = sum(type(part) is not int for part in parts[:place])
-        return Rows((axis,), lambda _: moved, lambda x: x[key])
+        return Rows((axis,), lambda *_: moved, lambda x: x[key])
     if (func not in RESHAPES and func not in _EXPANSIONS) or isinstance(call.args[-1], torch.dtype):
         return None
     shape = shape_after(call)
@@ -151,8 +154,17 @@ def _rearranged(call: Call, x: Tensor, axis: int) -> Rows | None:
     for moved in (n for n in sorted(places, key=lambda n: abs(n - axis)) if shape[n] == size):
         change = Tensor.expand if func in _EXPANSIONS else Tensor.reshape
         head, tail = shape[:moved], shape[moved + 1 :]
-        return Rows((axis,), lambda _: moved, lambda x: change(x, *head, x.shape[axis], *tail))  # noqa: B023
+        return Rows((axis,), lambda *_: moved, lambda x: change(x, *head, x.shape[axis], *tail))  # noqa: B023
     return None
+
+
+def _recurrent(call: Call) -> Rows | None:
+    """An RNN treats each member of its batch apart. Its states have those along their axis 1."""
+    if type(batch_first := call.args[-1]) is not bool or isinstance(call.args[3], list | tuple):
+        return None  # a packed sequence
+    axis, states = int(not batch_first), 1 + (call.name == "lstm")
+    axes = (axis, *[1] * states, *[None] * (len(call.operands) - 1 - states))
+    return Rows(axes, lambda place, _: 1 if place else axis)
 
 
 def _broadcast(operands: Sequence[Tensor], lead: Tensor, axis: int) -> Rows:
@@ -161,7 +173,7 @@ def _broadcast(operands: Sequence[Tensor], lead: Tensor, axis: int) -> Rows:
         o.ndim + from_end if o.ndim >= -from_end and o.shape[from_end] == size else None
         for o in operands
     )
-    return Rows(axes, lambda result: result.ndim + from_end)
+    return Rows(axes, lambda _, result: result.ndim + from_end)
 
 
 def _keeps_rows(call: Call, lead: Tensor, axis: int) -> bool:

@@ -19,10 +19,13 @@ _FEWEST_ROWS = 6  # with fewer, a shuffle or a subset shows too little
 
 
 class Trial:
-    """`axes` has, for each operand, those that run over nodes or edges."""
+    """`axes` has, for each operand, those that run over nodes or edges.
+
+    Without a `call`, nothing can be shown.
+    """
 
     def __init__(
-        self, call: Callable[..., Any], operands: Sequence[Tensor], axes: Sequence[Axes]
+        self, call: Callable[..., Any] | None, operands: Sequence[Tensor], axes: Sequence[Axes]
     ) -> None:
         self._call, self._axes = call, axes
         self._generator = torch.Generator().manual_seed(0)
@@ -83,6 +86,8 @@ class Trial:
         return found
 
     def _run(self, operands: Sequence[Tensor]) -> list[Tensor] | None:
+        if self._call is None:
+            return None
         try:
             results = self._call(*operands)
         except Exception:  # a call may reject other rows in any way it likes
