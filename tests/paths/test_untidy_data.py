@@ -190,3 +190,43 @@ def test_some_graphs_of_a_dataset_have_no_edges_or_one_node(engine):
     cut, intact = mixed.exclude("APT"), mixed.exclude([])
     assert_same(cut[[0, 2]], intact[[0, 2]])
     assert_same(cut[[1]], gs.PathExplainer(model, [full], "graph").exclude("APT"))
+
+
+@pytest.mark.parametrize("negatives", [0, 2])
+def test_links_of_a_shuffled_loader_keep_the_users_numbers(negatives):
+    def forward(model, data):
+        return model(data.x, data.edge_index)[data.edge_label_index].prod(0).sum(1)
+
+    def batch(ids):
+        drawn = torch.cat([pairs[:, ids], torch.randint(14, (2, negatives))], dim=1)
+        return Data(data.x, data.edge_index, edge_label_index=drawn, input_id=ids)
+
+    data, model, pairs = zoo.plain_graph(), gnn.GraphSAGE(W, W, 2), torch.randint(14, (2, 30))
+    keywords = {"forward": forward, "mode": "binary_classification", "return_type": "raw"}
+    whole = gs.PathExplainer(strong(model), data, edge_label_index=pairs, **keywords)
+    batches = [batch(ids) for ids in torch.randperm(30).split(8)]
+    flipped = set(gs.PathExplainer(model, batches, **keywords).flipped("node-node")) - {-1}
+    assert sorted(flipped) == whole.flipped("node-node") != []
+    some = gs.PathExplainer(model, batches, index=[17, 3], **keywords)
+    assert_same(some.exclude("node-node"), whole.exclude("node-node")[[17, 3]])
+    assert some.local(5).to_frame()["paths"].equals(whole.local(5).to_frame()["paths"])
+
+
+def test_a_node_that_is_predicted_twice_keeps_both_rows(model):
+    early, late = labelled(), labelled().apply(torch.neg, "x")
+    batches = [mini_batch(early, [7, 0, 2]), mini_batch(late, [1, 7])]
+    expected = torch.stack([model(early)[2], model(early)[7], model(late)[7], model(late)[1]])
+    assert_same(gs.PathExplainer(model, batches, index=[2, 7, 1]).exclude([]), expected)
+
+
+@pytest.mark.parametrize(
+    ("codes", "accuracy"), [((-1, 1, 1), 10 / 14), ((0, 1, 2), 1), ((0, 1, -1), 1)]
+)
+def test_label_codes_are_read_as_they_are_meant(codes, accuracy):
+    data, model = zoo.plain_graph(), strong(gnn.GraphSAGE(W, W, 2, 2))
+    model.convs[1].lin_l.bias.data -= model(data.x, data.edge_index).detach().mean(0)
+    predicted = model(data.x, data.edge_index).argmax(1)
+    data.y = torch.tensor(codes)[predicted]
+    data.y[:4] = -data.y[:4] if codes[0] else codes[2]
+    assert len(predicted[4:].unique()) == 2
+    assert gs.PathExplainer(model, data).rank().run["accuracy"] == pytest.approx(accuracy)

@@ -8,6 +8,7 @@ from gnnscope.model.readout import MULTILABEL
 from gnnscope.overview.keywords import check_keywords
 from gnnscope.overview.result import Report
 from gnnscope.overview.steps import Steps
+from gnnscope.paths.batches import UNNUMBERED
 from gnnscope.paths.explainer import PathExplainer
 from gnnscope.paths.options import check_number
 from gnnscope.paths.results import Ranking
@@ -95,7 +96,7 @@ def _flipped_examples(explainer: PathExplainer, ranking: Ranking, ranked: list[s
     """A few predictions that the strongest paths change, taking turns among those paths."""
     spread = []
     for path in ranking.findings[:2] or ranked[:1]:
-        flipped = list(explainer.flipped([path]))
+        flipped = [item for item in explainer.flipped([path]) if item != UNNUMBERED]
         spread.append(flipped[:: max(1, len(flipped) // EXAMPLES)][:EXAMPLES])
     in_turns = (item for item in chain(*zip_longest(*spread)) if item is not None)
     return list(dict.fromkeys(in_turns))[:EXAMPLES]

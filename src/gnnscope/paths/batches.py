@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch, Data, Dataset, HeteroData
 
@@ -17,6 +18,7 @@ from gnnscope.paths.graph import NODE, TypedGraph, find_looped, read_schema
 from gnnscope.paths.metapath import Schema
 from gnnscope.paths.task import GRAPH, Task
 
+UNNUMBERED = -1  # a negative link that a loader drew, which the user has no number for
 _EDGES_PER_BATCH = 500_000
 
 
@@ -94,7 +96,17 @@ def _is_loader(item: Any) -> bool:
 
 def _is_sampled(graphs: list[TypedGraph], task: Task) -> bool:
     stores = [task.store(graph) for graph in graphs]
+    if task.kind == "edge":
+        return all("input_id" in store for store in stores)
     return task.kind == "node" and all("n_id" in s and "batch_size" in s for s in stores)
+
+
+def _sampled_items(store: Any, size: int, kind: str) -> Tensor:
+    """The user's number for each prediction of a sampled batch."""
+    if kind == "node":
+        return store.n_id[:size].cpu()
+    given = torch.as_tensor(store.input_id).cpu()[:size]
+    return F.pad(given, (0, size - len(given)), value=UNNUMBERED)
 
 
 def list_graphs(data: Any) -> list[Any]:
@@ -202,9 +214,10 @@ def _with_pairs(graphs: list[Any], task: Task, edge_label_index: Any) -> Any:
     data, pairs = copy.copy(graphs[0]), torch.as_tensor(edge_label_index)
     store = data[task.target] if isinstance(data, HeteroData) else data.stores[0]
     own = store.get("edge_label_index", store.get("edge_index"))
-    # The data's labels belong to the data's own pairs.
+    # The data's labels and numbers belong to the data's own pairs.
     if own is None or own.shape != pairs.shape or not bool((own.cpu() == pairs.cpu()).all()):
         store.pop("edge_label", None)
+        store.pop("input_id", None)
     store.edge_label_index = pairs
     return data
 
@@ -225,7 +238,9 @@ def _select(graphs: list[TypedGraph], task: Task, index: Any) -> list[Slice]:
     stores = [task.store(graph) for graph in graphs]
     sampled = _is_sampled(graphs, task)
     if sampled:
-        items = torch.cat([s.n_id[:size].cpu() for s, size in zip(stores, sizes, strict=True)])
+        items = torch.cat(
+            [_sampled_items(*pair, task.kind) for pair in zip(stores, sizes, strict=True)]
+        )
     else:
         items = torch.arange(sum(sizes))
     chosen = torch.arange(len(items))
@@ -237,7 +252,7 @@ def _select(graphs: list[TypedGraph], task: Task, index: Any) -> list[Slice]:
         chosen = _read_index(torch.cat(list(masks)), len(items), task.kind)
     elif index is not None:
         wanted = _read_index(index, None if sampled else len(items), task.kind)
-        chosen = _positions_of(wanted, items) if sampled else wanted
+        chosen = _positions_of(wanted, items, task.kind) if sampled else wanted
     if len(chosen) == 0:
         raise InputError(f"There is nothing to explain: no {task.kind} is selected.")
     slices, start = [], 0
@@ -285,10 +300,12 @@ def _read_index(index: Any, count: int | None, kind: str) -> Tensor:
     return ids
 
 
-def _positions_of(wanted: Tensor, items: Tensor) -> Tensor:
+def _positions_of(wanted: Tensor, items: Tensor, kind: str) -> Tensor:
+    """Of every prediction for these items. A node may have several, such as at two seed times."""
     ordered, order = items.sort(stable=True)
-    found = torch.searchsorted(ordered, wanted).clamp(max=len(items) - 1)
-    absent = wanted[ordered[found] != wanted]
-    if len(absent):
-        raise InputError(f"index names node {int(absent[0])}, which no batch predicts.")
-    return order[found]
+    starts, ends = (torch.searchsorted(ordered, wanted, right=right) for right in (False, True))
+    counts = ends - starts
+    if len(absent := wanted[counts == 0]):
+        raise InputError(f"index names {kind} {int(absent[0])}, which no batch predicts.")
+    shifts = (ends - counts.cumsum(0)).repeat_interleave(counts)
+    return order[torch.arange(len(shifts)) + shifts]

@@ -223,7 +223,7 @@ class PathExplainer:
 
 def _item_number(item: Any) -> int:
     try:
-        return as_integer(item)
+        return check_count("item", as_integer(item), least=0)
     except TypeError as error:
         raise InputError(f"local takes the number of one prediction, not {item!r}.") from error
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gnnscope.model import Readout
-from gnnscope.model.readout import REGRESSION
+from gnnscope.model.readout import MULTICLASS, REGRESSION
 from gnnscope.model.runner import is_broken
 from gnnscope.paths.engines.blocks import block_values
 
@@ -24,6 +24,7 @@ _Z = NormalDist().inv_cdf(0.975)
 class Scorer:
     readout: Readout
     tolerance: tuple[float, ...] | None  # the change in each column that counts as a change
+    has_signed_labels: bool = False  # whether -1 is the negative class, and not a missing label
 
     @property
     def width(self) -> int:
@@ -89,13 +90,18 @@ class Scorer:
         if labels is None:
             return None
         readout, labels = self.readout, labels.reshape(len(labels), -1).double()
+        if self.has_signed_labels:
+            labels = labels.clamp(min=0)
         if not readout.is_single_label:
             return labels if labels.shape[1] == readout.num_classes else None
         if labels.shape[1] == readout.num_classes:
             labels = torch.where(labels.sum(1) == 1, labels.argmax(1), -1)[:, None].double()
         if labels.shape[1] != 1 or bool((labels.frac() > 0).any()):
             return None
-        return labels.masked_fill(labels < 0, torch.nan)
+        # Hard labels do not tell how many classes there are.
+        is_open = readout.mode == MULTICLASS and readout.return_type == "labels"
+        is_class = (labels >= 0) & ((labels < readout.num_classes) | is_open)
+        return labels.masked_fill(~is_class, torch.nan)
 
 
 def wilson_interval(successes: np.ndarray, trials: int) -> Sequence[np.ndarray]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gnnscope.errors import InputError, RefusalError
 from gnnscope.model import Readout
-from gnnscope.model.readout import REGRESSION
+from gnnscope.model.readout import MULTILABEL, REGRESSION
 from gnnscope.paths.checkpoint import Checkpoint
 from gnnscope.paths.metapath import Schema
 from gnnscope.paths.options import Options
@@ -102,10 +102,14 @@ class Workload:
             readout = Readout(readout.mode, "labels", classes)
         if options.tolerance is not None and readout.is_single_label:
             raise InputError("tolerance= applies to regression and multi-label outputs only.")
+        is_two_way = readout.mode == MULTILABEL or (
+            readout.is_single_label and readout.num_classes == 2
+        )
+        signed = is_two_way and _are_signs(self.labels)
         if options.tolerance is not None:
-            return Scorer(readout, (options.tolerance,) * scores.shape[1])
+            return Scorer(readout, (options.tolerance,) * scores.shape[1], signed)
         if readout.mode != REGRESSION:
-            return Scorer(readout, None)
+            return Scorer(readout, None, signed)
         spread, size = scores.double().std(0, correction=0), scores.double().abs().mean(0)
         scale = torch.where(spread > 1e-4 * size, spread, size)
         return Scorer(readout, tuple((_DEFAULT_TOLERANCE * scale).tolist()))
@@ -220,3 +224,8 @@ class Workload:
     def _join(self, pieces: list[Tensor]) -> Tensor:
         joined = torch.cat(pieces)
         return joined if self._order is None else joined[self._order.to(joined.device)]
+
+
+def _are_signs(labels: Tensor | None) -> bool:
+    """Whether the labels are -1 and +1, apart from any that are NaN."""
+    return labels is not None and labels[~labels.isnan()].unique().tolist() == [-1, 1]

@@ -140,8 +140,8 @@ def test_the_rest_is_refused_even_beside_a_plain_layer(name):
         gs.PathExplainer(model, graph())
 
 
-RULED = """FastRGCNConv GATConv GATv2Conv GCNConv GINConv GPSConv HANConv HGTConv HeteroConv RGCNConv
-SAGEConv""".split()  # noqa: SIM905
+RULED = """FastRGCNConv GATConv GATv2Conv GCNConv GINConv GPSConv HANConv HGTConv HeteroConv
+RGCNConv SAGEConv""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("name", [*RULED, "CGConv"])
