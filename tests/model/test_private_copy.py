@@ -1,8 +1,10 @@
 """The user's model is only ever read, and any change to it or to the data is seen."""
 
 import copy
+import logging
 import threading
 import warnings
+from enum import Enum
 from functools import partial
 from types import ModuleType, SimpleNamespace
 
@@ -219,6 +221,56 @@ def test_batchnorm_without_statistics_after_pooling_is_refused_and_the_remedy_wo
     assert sum(gs.GraphExplainer(model, graphs).class_counts) == 60
 
 
+class Frozen(dict):
+    def refuse(self, *_):
+        raise TypeError("read-only")
+
+    __setitem__ = clear = update = refuse
+
+
+class Slotted:
+    __slots__ = ("scale",)
+
+    def method(self):
+        return self.scale
+
+
+class Options:
+    def __init__(self):
+        self.table = {"scale": 2}
+
+    def __getattr__(self, name):
+        return self.table[name]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda model: Frozen(depth=[2]),
+        lambda model: Slotted(),
+        lambda model: Options(),
+        lambda model: [model],
+        lambda model: torch.optim.Adam(model.parameters()),
+        lambda model: logging.getLogger("model"),
+        lambda model: threading.Lock(),
+        lambda model: (number for number in range(3)),
+        lambda model: zoo.hetero_graph(),
+        lambda model: run(model, zoo.plain_graph()),
+        lambda model: torch.eye(3).to_sparse_csr(),
+        lambda model: torch.ones(3, 2, dtype=torch.bfloat16).expand(4, 3, 2),
+        lambda model: np.array(["a", None]),
+        lambda model: np.broadcast_to(np.float32(1), (3, 0)),
+        lambda model: Enum("Mode", "FAST").FAST,
+    ],
+)
+def test_whatever_else_a_model_holds_does_no_harm(make):
+    model, data = gnn.GCN(W, W, 2, 3), zoo.plain_graph()
+    model.extra = make(model)
+    with torch.inference_mode():
+        ex = gs.PathExplainer(model, data)
+    assert_same(ex.exclude([]), run(model, data))
+
+
 class Tunable(nn.Module):
     gain = 1.0
 
@@ -241,6 +293,7 @@ CHANGES = {
     "rows swapped": lambda model, data: swap_rows(data.x),
     "edges": lambda model, data: swap_rows(data.edge_index),
     "weights swapped": lambda model, data: swap_rows(model.lin.weight),
+    "nested data": lambda model, data: data.extras["shift"].fill_(1),
     "number": lambda model, data: setattr(model.spread, "alpha", 0.9),
     "function": lambda model, data: setattr(model, "act", torch.sin),
     "nested": lambda model, data: model.options["scales"].insert(0, 3.0),
@@ -254,11 +307,16 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_any_change_is_seen_by_the_next_call(change):
     model, data = type("Own", (Tunable,), {"__module__": __name__})(), zoo.plain_graph()
-    ex = gs.PathExplainer(model, data)
+    data.extras = {"shift": torch.zeros(3)}
+
+    def forward(model, data):
+        return run(model, data) + data.extras["shift"]
+
+    ex = gs.PathExplainer(model, data, forward=forward)
     before = ex.exclude([])
     CHANGES[change](model, data)
-    assert (run(model, data) - before).abs().max() > 0.02
-    assert_same(ex.exclude([]), run(model, data))
+    assert (forward(model, data) - before).abs().max() > 0.02
+    assert_same(ex.exclude([]), forward(model, data))
 
 
 def test_a_functions_variable_is_a_change_but_its_log_is_not():

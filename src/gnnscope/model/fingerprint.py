@@ -82,8 +82,10 @@ def _tokens(value: Any, members: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _describe(value: Any) -> Any:
-    if type(value) in SCALARS:
+    if type(value) in SCALARS or isinstance(value, np.generic):
         return repr(value)
+    if type(value) in (dict, list, tuple):
+        return [(name, _describe(member)) for name, member in members_of(value).items()]
     if isinstance(value, Tensor) and not is_lazy(value) and not value.is_meta:
         return value.shape, value.dtype, value.device, [*map(_digest, _bytes_of(value))]
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -100,7 +102,8 @@ def _bytes_of(tensor: Tensor) -> Iterator[np.ndarray]:
         parts = [entries._indices(), entries._values()]
     for part in parts:
         part = part.as_tensor() if hasattr(part, "as_tensor") else part  # PyG's EdgeIndex
-        part = part.T if part.ndim == 2 and part.T.is_contiguous() else part
+        if part.ndim == 2 and len(part) != part.shape[1] and part.T.is_contiguous():
+            part = part.T  # spares a copy
         yield part.cpu().contiguous().view(-1).unsqueeze(1).view(torch.uint8).view(-1).numpy()
 
 

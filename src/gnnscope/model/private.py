@@ -109,10 +109,7 @@ class _Copier:
         if isinstance(value, (ScriptModule, np.ndarray, *GENERATORS)):
             return copy.deepcopy(value)
         if isinstance(value, dict):
-            new = self.made[id(value)] = copy.copy(value)
-            for key, member in members.items():
-                new[key] = self._attribute(member)
-            return new
+            return self._copy_dict(value)
         if isinstance(value, list):
             items = self.made[id(value)] = copy.copy(value)
             items[:] = map(self._attribute, value)
@@ -133,10 +130,26 @@ class _Copier:
             return self.copy(value._modules["_orig_mod"])  # torch.compile's wrapper
         return self._copy_object(value, members) if members else value
 
-    def _copy_object(self, value: Any, members: dict[str, Any]) -> Any:
+    def _copy_dict(self, value: dict[Any, Any]) -> dict[Any, Any]:
         try:
-            new = object.__new__(type(value)) if isinstance(value, Module) else copy.copy(value)
-        except (TypeError, copy.Error):  # it holds a handle, such as a lock or an open file
+            new = copy.copy(value)
+            new.update({})
+        except TypeError:  # a read-only kind
+            return value
+        self.made[id(value)] = new
+        for key, member in value.items():
+            new[key] = self._attribute(member)
+        return new
+
+    def _copy_object(self, value: Any, members: dict[str, Any]) -> Any:
+        kind = type(value)
+        has_slots = any(vars(owner).get("__slots__") for owner in kind.__mro__)
+        is_plain = kind.__new__ is object.__new__ and not has_slots
+        try:
+            new = (
+                object.__new__(kind) if is_plain or isinstance(value, Module) else copy.copy(value)
+            )
+        except TypeError:  # part of it is compiled, such as a lock or an open file
             return value
         if new is value:
             return value

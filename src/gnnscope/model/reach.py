@@ -6,6 +6,7 @@ import sysconfig
 from argparse import Namespace
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
+from enum import Enum
 from functools import cache, cached_property, lru_cache, partial
 from itertools import pairwise
 from site import getsitepackages, getusersitepackages
@@ -84,9 +85,9 @@ def members_of(value: Any) -> dict[Any, Any]:
         return {"function": value.__func__, "self": value.__self__}
     if isinstance(value, partial):
         return {"function": value.func, "args": value.args, "keywords": value.keywords}
-    if isinstance(value, type | ModuleType | ScriptModule):
+    if isinstance(value, type | ModuleType | ScriptModule | Enum) or not hasattr(value, "__dict__"):
         return {}
-    attributes = getattr(value, "__dict__", {})
+    attributes = vars(value)
     if is_users(type(value).__module__):
         return _class_members(type(value)) | attributes
     is_open = isinstance(value, Module | SimpleNamespace | Namespace)
