@@ -16,6 +16,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 import gnnscope as gs
+from gnnscope.paths.engines import footprint
 from tests.paths import oracles, zoo
 from tests.paths.zoo import W, assert_engines_agree, assert_same, strong
 
@@ -137,7 +138,9 @@ def test_node_averaging_needs_layers():
         gs.PathExplainer(Written(by_edge), undirected()).node_averaging()
 
 
-def test_a_hand_written_lightgcn_equals_pygs():
+def test_a_hand_written_lightgcn_equals_pygs(monkeypatch):
+    monkeypatch.setattr(footprint, "_WORTH_ESTIMATING", 10)  # so that it counts as a large graph
+
     def by_hand(model, data):
         (src, dst), h = data.edge_index, model.embedding.weight
         degree, seen = utils.degree(dst, NODES).clamp(min=1), [h]

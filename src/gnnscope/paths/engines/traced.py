@@ -1,5 +1,6 @@
 """The traced engine: records the model once, then recomputes only what a cut changes."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from torch import Tensor
@@ -9,18 +10,19 @@ from gnnscope.model import ModelRunner
 from gnnscope.model.tolerance import close
 from gnnscope.paths.engines.branches import CodeRun, without_hops
 from gnnscope.paths.engines.copies import renumbered
-from gnnscope.paths.engines.footprint import forward_bytes, is_large
+from gnnscope.paths.engines.footprint import is_large
 from gnnscope.paths.engines.memo import Memo
 from gnnscope.paths.engines.origins import Untraceable
 from gnnscope.paths.engines.plan import Plan
 from gnnscope.paths.engines.recording import Recorder
 from gnnscope.paths.engines.replay import Replay
-from gnnscope.paths.engines.steps import Record
+from gnnscope.paths.engines.steps import Hop, Record
 from gnnscope.paths.graph import TypedGraph
 from gnnscope.paths.room import WORTH_CHECKING, require_room
 from gnnscope.paths.states import INTACT, Path, State, by_tail
 from gnnscope.paths.task import Task
 
+_VALUES_AT_ONCE = 3  # as large as the largest, in a pass: such as senders, receivers and messages
 _DISAGREES = "the record disagrees with the model's own output on this graph"
 _NO_EDGES = (
     "it computes something else when a relation has no edges, such as by `if edge_index.numel() == "
@@ -110,7 +112,7 @@ class Tracer:
         """Hold the record against the model itself, on the real graph."""
         runner, task, graph = self._runner, self._task, engine.graph
         if is_large(graph):
-            needed = forward_bytes(runner, graph, task)
+            needed = _pass_bytes(engine.record)
             require_room(needed, graph.device, f"With {why}, a check against a full pass")
         expected = task.scores(runner(graph.data), graph)[engine.rows]
         try:
@@ -124,3 +126,12 @@ class Tracer:
             if not close(expected, output):
                 runner.check_repeatable(graph.data)
                 raise Untraceable(fault)
+
+
+def _pass_bytes(record: Record) -> int:
+    """About the peak of the model's own pass, in which a layer may hold a row for each edge."""
+    by_layer: Counter[int] = Counter()
+    for hop in (step for step in record.steps if isinstance(step, Hop)):
+        by_layer[hop.layer] += len(hop.link) * max(hop.row_bytes, hop.inner_bytes)
+    largest = max((s.size * s.row_bytes for s in record.steps if s.value is None), default=0)
+    return _VALUES_AT_ONCE * (max(by_layer.values(), default=0) + largest)
