@@ -195,7 +195,8 @@ def by_trees(program, cut):
         for sender, _, relation, weight in arriving:
             h = embed(sender, layers - 1, route if relation is None else (*route, relation))
             degree = count if relation is None else sum(e[1] == sender for e in mine)
-            sends = sum(e[0] == sender for e in edges)
+            left = [e for e in edges if relation is not None or (*route, e[2]) not in cut]
+            sends = sum(e[0] == sender for e in left)
             messages.append(_message(kind, h, own, weight, degree, sends, count))
         largest = max(len(inbox(n, route)) for n in nodes) if kind == "by largest degree" else 0
         out = _combine(model, kind, messages, own, largest)

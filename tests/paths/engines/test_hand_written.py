@@ -69,6 +69,13 @@ def by_edge(model, data):
     return layers(model, data.x, lambda h: utils.scatter(norm * h[src], dst))
 
 
+def by_out_degree(model, data):
+    src, dst, _ = with_loops(data)
+    scale = utils.degree(src, NODES).pow(-0.5)
+    norm = (scale[src] * scale[dst])[:, None]
+    return layers(model, data.x, lambda h: utils.scatter(norm * h[src], dst))
+
+
 def by_node(model, data):
     (src, dst), x = data.edge_index, data.x
     scale = (torch.bincount(dst, minlength=NODES) + 1).pow(-0.5).unsqueeze(1)
@@ -119,7 +126,7 @@ def assert_cut_alike(found, expected):
     assert (expected.exclude(cut) - expected.exclude([])).abs().max() > 1e-3
 
 
-@pytest.mark.parametrize("forward", [*GCNS, after_added_loops])
+@pytest.mark.parametrize("forward", [*GCNS, by_out_degree, after_added_loops])
 @pytest.mark.parametrize("index", [None, [3]])
 def test_a_hand_written_gcn_equals_gcnconv(forward, index):
     found, expected = (

@@ -27,6 +27,7 @@ class EdgeLists:
     def __init__(self, tape: Tape, backward: bool) -> None:
         self._tape, self._backward = tape, backward
         self._whole: dict[Link, Ends] = {}
+        self._reversed: dict[Link, Link] = {}
         self._derived: list[tuple[Ends, Tensor, Link]] = []
 
     def origin_of(self, tensor: Tensor) -> Origin:
@@ -46,6 +47,12 @@ class EdgeLists:
             else:
                 self._whole[link] = Ends(link, codes)
         return self._whole[link]
+
+    def reversed(self, ends: Ends) -> Ends:
+        """The same entries as ends of the reversed edges, of which senders are the receivers."""
+        link, codes = ends.link, ends.codes
+        flipped = self._reversed.setdefault(link, replace(link, src=link.dst, dst=link.src))
+        return Ends(flipped, torch.where(codes < 0, codes, codes ^ 1))
 
     def follow(
         self, name: str, func: Any, args: Sequence[Any], kwargs: Any, result: Any

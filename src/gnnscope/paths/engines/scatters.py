@@ -153,7 +153,7 @@ def _by_edges(trace: Trace, call: Call, job: Scatter, ends: Ends) -> Any:
     count, size = trace.graph.counts[ends.link.receiver], start.shape[axis]
     is_filled = id(start) not in tape.live and not tape.origin_of(start).doubt and is_uniform(start)
     if not are_receivers(ends) or not (size == count or (size < count and is_filled)):
-        return _into_senders(trace, call, job, ends)
+        return _into_senders(trace, call, replace(job, index=index), ends)
     fill = start.flatten()[0].item() if is_filled and start.numel() else 0
     reduction = Reduction(
         partial(_reduce, job.how, job.include_self, fill),
@@ -168,12 +168,15 @@ def _by_edges(trace: Trace, call: Call, job: Scatter, ends: Ends) -> Any:
 
 
 def _into_senders(trace: Trace, call: Call, job: Scatter, ends: Ends) -> Any:
-    """An out-degree is a sender's degree, which no cut changes."""
+    """An out-degree. It changes only for a receiver whose cut relation also leaves that node."""
     is_senders = not bool((ends.codes[ends.codes >= 0] & 1).any())
     values, size = trace.tape.origin_of(job.values), job.start.shape[job.axis]
     is_count = job.values.numel() == len(ends.codes) or is_uniform(job.values)
     if is_senders and is_count and not call.is_live and not values.has_rows:
         is_whole = size == trace.graph.counts[ends.link.sender]
+        fits = is_whole or (size < trace.graph.counts[ends.link.sender] and is_uniform(job.start))
+        if ends.link.sender == ends.link.receiver and fits and not are_receivers(ends):
+            return _by_edges(trace, call, job, trace.edge_lists.reversed(ends))
         degrees = Origin(Kind.NODES if is_whole else Kind.FREE, job.axis, Content.DEGREE)
         return call.emit(lambda *_: replace(degrees, fault=values.fault))
     has_loops = ends.link.sender != ends.link.receiver and bool((ends.codes < 0).any())

@@ -104,7 +104,7 @@ class Tracer:
         cut = frozenset((relation,) for relation in graph.relations)
         if close(output[engine.rows], engine.output(cut)):
             return False
-        # Without a branch, the cause is a size or an out-degree that a cut leaves as it was.
+        # Without a branch, the cause is a size or a padding that a cut leaves as it was.
         runner(graph.data, usual.watch)
         return usual.places != bare.places
 
