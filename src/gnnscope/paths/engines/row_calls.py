@@ -26,6 +26,10 @@ MIXES = (
     "moves values between nodes, and is neither a hop nor a statistic over all nodes. Store the "
     "pairs of nodes that it joins as edges in the data, and send messages along those"
 )
+_OVER_EDGES = (
+    "mixes the messages of edges into different receivers. Take that statistic for each receiver, "
+    "or pass it in as a number"
+)
 BY_MATRIX = (
     "multiplies by a matrix over pairs of nodes. Pass those edges as data.edge_index or as a "
     "sparse data.adj_t, and use them from there"
@@ -144,7 +148,7 @@ def _is_embedding(x: Tensor, rows: int) -> bool:
 def _statistic(trace: Trace, call: Call, trial: Trial | None) -> Any:
     """A call that reads many rows. Without a `trial`, it is known to treat them all alike."""
     if any(origin.on_edges for origin in call.origins):
-        return call.failed(call.problem("mixes the messages of edges into different receivers"))
+        return call.failed(call.problem(_OVER_EDGES))
     for origin in (origin for origin in call.origins if origin.selection and origin.doubt):
         return call.failed(origin.doubt)  # type: ignore[arg-type]
     found, common = trial.node_axes() if trial else None, merged(call.origins)
