@@ -16,7 +16,7 @@ from gnnscope.graphs.core.arrays import spread
 from gnnscope.graphs.encoding.attributes import FEATURES
 from gnnscope.graphs.encoding.datasets import unwrapped
 from gnnscope.graphs.encoding.inputs import Inputs, read_graphs
-from gnnscope.model.randomness import RandomState
+from gnnscope.model.randomness import keeping_random_state
 
 Transform = Callable[[Data], Data]
 _WIDE = ("x", "edge_attr")
@@ -36,14 +36,11 @@ class Source:
 
 def apply(transform: Transform, graphs: Iterable[Data], seed: int = 0) -> list[Data]:
     """Transform copies of the graphs. A random transform repeats itself and disturbs nobody."""
-    state = RandomState(None)
-    try:
+    with keeping_random_state():
         torch.default_generator.manual_seed(seed)
         np.random.seed(seed)
         random.seed(seed)
         results = [transform(graph.clone()) for graph in graphs]
-    finally:
-        state.restore()
     if not all(isinstance(result, Data) for result in results):
         raise InputError("transform= must take a Data and return a Data.")
     return results

@@ -73,10 +73,12 @@ def scatter(trace: Trace, call: Call) -> Any:
 
 
 def is_dense_aggregation(module: Module) -> bool:
+    if type(module) not in _DENSE:
+        return False
     # Rounding half to even would make a receiver's result depend on the edges before its own.
     rounds = getattr(module, "interpolation", None) == "nearest"
     reads_batch = any(getattr(m, "track_running_stats", True) is False for m in module.modules())
-    return type(module) in _DENSE and not rounds and not reads_batch
+    return not (rounds or reads_batch)
 
 
 def aggregate(trace: Trace, call: Call) -> Any:
@@ -109,9 +111,8 @@ def _padded(forward: Callable[..., Tensor], longest: int, messages: Tensor, edge
     count, (index, order) = edges.num_receivers, edges.dst.sort(stable=True)
     blanks, spare = messages.new_zeros(longest, messages.shape[1]), index.new_zeros(longest)
     index = torch.cat([spare, index + 1, spare + count + 1])
-    return forward(torch.cat([blanks, messages[order], blanks]), index=index, dim_size=count + 2)[
-        1:-1
-    ]
+    messages = torch.cat([blanks, messages[order], blanks])
+    return forward(messages, index=index, dim_size=count + 2)[1:-1]
 
 
 def _read(trace: Trace, call: Call) -> Scatter | None:

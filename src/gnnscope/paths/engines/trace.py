@@ -96,7 +96,6 @@ class Trace:
                 inputs,
                 None if whole else (0,) * len(inputs),
                 size=len(tensors_in(example)[0]) if whole else counts[1],
-                origin=FEATURES,
                 link=link,
                 senders=len(sent),
                 sender_count=counts[0],
